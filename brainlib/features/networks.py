@@ -1,14 +1,17 @@
 """The one loader of pretrained networks, as Keras models. Importing it imports Keras."""
 
+import contextlib
+import io
+
 import keras
 import numpy as np
 from keras import layers
 from keras_hub.models import Backbone, ImageClassifier, ViTBackbone, ViTImageClassifier
 
-from brainlib.features.checkpoints import CHECKPOINTS
+from brainlib.features.checkpoints import checkpoint_named
 from brainlib.features.mobilenet_v2 import load_mobilenet_v2
 
-OUTPUTS = ("map", "pooled", "logits", "probabilities")
+OUTPUTS = ("map", "layers", "pooled", "logits", "probabilities")
 TRAINED_SIZE = 224
 
 
@@ -21,16 +24,17 @@ def load_network(
         name: a key of `CHECKPOINTS`.
         output: "map" is the last feature map, or a transformer's tokens with the class token
             first. "pooled" is their mean. "logits" and "probabilities" are over ImageNet's classes.
+            "layers" is DINOv2's tokens after its ninth block, each followed by the final token.
         size, channels: the input is (images, size, size, channels), gray or RGB.
         dtype: a Keras dtype policy, by default the global one. The output is always float32.
     """
-    if name not in CHECKPOINTS:
-        raise ValueError(f"Unknown network {name!r}. Choose from {', '.join(CHECKPOINTS)}.")
     if output not in OUTPUTS:
         raise ValueError(f"Unknown output {output!r}. Choose from {', '.join(OUTPUTS)}.")
-    checkpoint, with_head = CHECKPOINTS[name], output in ("logits", "probabilities")
+    checkpoint, with_head = checkpoint_named(name), output in ("logits", "probabilities")
     if with_head and not checkpoint.classifies:
         raise ValueError(f"{name} was trained without labels, so it has no {output}.")
+    if output == "layers" and not name.startswith("dinov2"):
+        raise ValueError(f"Only DINOv2 gives several layers, and {name} does not.")
     if checkpoint.patch and size % checkpoint.patch:
         raise ValueError(f"{name} takes a multiple of {checkpoint.patch} px, not {size} px.")
     if name == "vgg16" and with_head and size != TRAINED_SIZE:
@@ -40,7 +44,11 @@ def load_network(
     rgb = layers.Concatenate(dtype="float32")([pixels] * 3) if channels == 1 else pixels
     mean, deviation = 255 * np.array([checkpoint.mean, checkpoint.deviation])
     x = layers.Normalization(mean=mean, variance=deviation**2, dtype="float32")(rgb)
-    body = _body(name, size, with_head, dtype)
+    with contextlib.redirect_stdout(io.StringIO()):  # one converter prints every weight's name
+        body = _body(name, size, with_head, dtype)
+    if output == "layers":
+        layered = [body.layernorm(body.pyramid_outputs["stage9"]), body.output]
+        body = keras.Model(body.input, keras.ops.concatenate(layered, axis=-1))
     x = keras.ops.cast(body({"images": x} if name.startswith("dinov2") else x), "float32")
     if output == "pooled":
         x = keras.ops.mean(x, axis=1 if checkpoint.patch else (1, 2))
@@ -50,7 +58,7 @@ def load_network(
 
 
 def _body(name: str, size: int, with_head: bool, dtype: str | None) -> keras.Model:
-    folder = CHECKPOINTS[name].fetch()
+    folder = checkpoint_named(name).fetch()
     if name == "mobilenet_v2":
         return load_mobilenet_v2(folder / "model.safetensors", size, with_head, dtype)
     if name == "vit_base":

@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 from PIL import Image
+from scipy.spatial.distance import cosine
 from skimage import data
 
 from brainlib.errors import DataError
 from brainlib.features.checkpoints import CHECKPOINTS
+from brainlib.features.compiled import frozen_network
 from brainlib.features.networks import load_network
 from brainlib.features.pretrained import Pretrained
 
@@ -66,6 +68,33 @@ def test_the_descriptor_is_the_mean_map_of_the_gray_image_as_rgb(phantoms):
     rgb = np.array([np.dstack([descriptor.prepare(source)] * 3) for source in scans.sources])
     maps = load_network("mobilenet_v3_small", "map", 64, channels=3).predict_on_batch(rgb)
     np.testing.assert_allclose(descriptor.transform(scans), maps.mean(axis=(1, 2)), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "size"),
+    [
+        ("mobilenet_v2", "map", 64),
+        ("dinov2_small", "layers", 56),
+        large("vgg16", "logits", 224),
+        large("resnet50", "logits", 224),
+        large("vit_base", "pooled", 112),
+    ],
+)
+def test_the_compiled_network_agrees_with_keras(name, output, size):
+    gray = photos(size, data.camera(), data.coins(), data.moon())
+    stock = load_network(name, output, size).predict_on_batch(gray[..., None]).reshape(3, -1)
+    for exact, tolerance in [(True, 1e-5), (False, 2e-3)]:
+        run = frozen_network(name, output, size, exact)
+        ours = run(gray).reshape(3, -1)
+        assert max(map(cosine, ours, stock)) < tolerance
+        np.testing.assert_array_equal(run(gray[1:2]).ravel(), ours[1])
+
+
+def test_compiling_a_network_reports_to_nobody():
+    frozen_network("mobilenet_v2", "map", 64)
+    from openvino.tools.ovc import telemetry_stub, telemetry_utils
+
+    assert telemetry_utils.tm is telemetry_stub
 
 
 def test_missing_weights_say_how_to_get_them(tmp_path, monkeypatch):
