@@ -12,6 +12,7 @@ import pandas as pd
 from brainlib.cache import write_atomically
 from brainlib.evaluation import metrics
 from brainlib.evaluation.intervals import Interval, interval_of, mean_interval
+from brainlib.evaluation.people import by_person
 
 ESTIMATED_GROUPS = "Groups were estimated from the pixels, so some leakage may remain."
 
@@ -73,6 +74,11 @@ class Result:
             predictions=self.predictions[mask].reset_index(drop=True),
             variants={name: variant.where(mask) for name, variant in self.variants.items()},
         )
+
+    def by_person(self) -> "Result":
+        """One row per person or group, answered by the mean of its slices' probabilities."""
+        variants = {name: variant.by_person() for name, variant in self.variants.items()}
+        return replace(self, predictions=by_person(self.predictions), variants=variants)
 
     def to_csv(self, path: str | Path) -> None:
         text = self.predictions.map(_inert).rename(columns=_inert)

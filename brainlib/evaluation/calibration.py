@@ -1,0 +1,48 @@
+"""Whether confidence can be trusted: calibration, and accuracy against coverage."""
+
+import numpy as np
+import pandas as pd
+
+from brainlib.evaluation.result import Result
+
+BINS = 10
+
+
+def confidence(result: Result) -> np.ndarray:
+    """The highest probability of each row."""
+    return result.predictions.filter(regex="^p_").max(axis=1).to_numpy()
+
+
+def reliability(result: Result) -> pd.DataFrame:
+    """Mean `confidence`, `accuracy` and number of `images` in each tenth of the confidence scale."""
+    rows = pd.DataFrame({"confidence": confidence(result), "correct": result.correct.to_numpy()})
+    bins = np.minimum(rows["confidence"] * BINS // 1, BINS - 1).to_numpy()
+    return rows.groupby(bins).agg(
+        confidence=("confidence", "mean"), accuracy=("correct", "mean"), images=("correct", "size")
+    )
+
+
+def calibration_error(result: Result) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy over bins."""
+    bins = reliability(result)
+    return float(np.average((bins["confidence"] - bins["accuracy"]).abs(), weights=bins["images"]))
+
+
+def brier_score(result: Result) -> float:
+    """The mean squared distance between the probabilities and the truth, from 0 to 2."""
+    rows = result.predictions
+    truth = pd.get_dummies(rows["label"], prefix="p", dtype=float)
+    return float((rows.filter(regex="^p_").sub(truth, fill_value=0) ** 2).sum(axis=1).mean())
+
+
+def accuracy_by_coverage(result: Result) -> pd.Series:
+    """Accuracy on the most confident rows, by the share of rows answered. Ties go together."""
+    by_level = result.correct.groupby(-confidence(result)).agg(["sum", "size"]).cumsum()
+    coverage = by_level["size"].to_numpy() / len(result.predictions)
+    return pd.Series((by_level["sum"] / by_level["size"]).to_numpy(), coverage)
+
+
+def most_confident(result: Result, coverage: float) -> Result:
+    """The result on this share of rows, the most confident ones."""
+    levels = confidence(result)
+    return result.where(levels >= np.quantile(levels, 1 - coverage))
