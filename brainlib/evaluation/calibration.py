@@ -14,7 +14,7 @@ def confidence(result: Result) -> np.ndarray:
 
 
 def reliability(result: Result) -> pd.DataFrame:
-    """Mean `confidence`, `accuracy` and number of `images` in each tenth of the confidence scale."""
+    """Mean `confidence`, `accuracy` and number of `images` in each tenth of the scale."""
     rows = pd.DataFrame({"confidence": confidence(result), "correct": result.correct.to_numpy()})
     bins = np.minimum(rows["confidence"] * BINS // 1, BINS - 1).to_numpy()
     return rows.groupby(bins).agg(
