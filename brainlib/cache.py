@@ -3,6 +3,7 @@
 import os
 import pickle
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,8 @@ from brainlib.identity import key_of
 
 T = TypeVar("T")
 CHECKSUM_BYTES = 8
+
+reused: Counter[str] = Counter()  # how often `remember` has spared this process work, by kind
 
 
 def cache_root() -> Path:
@@ -60,6 +63,8 @@ def remember(kind: str, ingredients: Any, compute: Callable[[], T]) -> T:
     if value is None:
         value = compute()
         store(f"{kind}/{key}", value)
+    else:
+        reused[kind] += 1
     return value
 
 

@@ -30,13 +30,14 @@ PLUMBING = {
 }
 SETTINGS_WITHOUT_EFFECT = {"n_jobs", "verbose"}
 
-_PACKAGE = Path(__file__).parent
-# Read at import, so that a file edited later is not mistaken for the code that is running.
-_SOURCE = {
-    ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts): path.read_bytes()
-    for path in _PACKAGE.rglob("*.py")
+PACKAGE = Path(__file__).parent
+_FILES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+    for path in PACKAGE.rglob("*.py")
     if "node_modules" not in path.parts
 }
+# Read at import, so that a file edited later is not mistaken for the code that is running.
+_SOURCE = {module: path.read_bytes() for module, path in _FILES.items()}
 _first_loaded: dict[str, object] = {}
 
 
@@ -50,6 +51,17 @@ def key_of(value: Any) -> str | None:
         return xxhash.xxh3_128_hexdigest(repr(_describe(value)).encode())
     except _UnknownError:
         return None
+
+
+def code_hash(source: bytes) -> str:
+    """A hash of Python source that comments, docstrings and layout do not change."""
+    return _parse(source)[0]
+
+
+def library_code(file: Path) -> dict[Path, str]:
+    """The `code_hash` of one of brainlib's files, and of each other one that it could import."""
+    modules = _with_imports([name for name, path in _FILES.items() if path == file], set())
+    return {_FILES[name]: code_hash(_SOURCE[name]) for name in modules & _FILES.keys()}
 
 
 def _describe(value: Any) -> Any:
@@ -88,20 +100,24 @@ def _version(module: str) -> list[str]:
             raise _UnknownError
         return _releases(module)
     versions: set[str] = set()
-    pending, seen = [module], set(PLUMBING)
-    while pending:
-        name = pending.pop()
-        if name in seen:
-            continue
-        seen.add(name)
+    for name in _with_imports([module], skipping=PLUMBING):
         if name in _SOURCE:
             _refuse_if_reloaded(name)
-            code, imports = _parse(_SOURCE[name])
-            versions.add(code)
-            pending += imports
+            versions.add(code_hash(_SOURCE[name]))
         else:
             versions.update(_releases(name))
     return sorted(versions)
+
+
+def _with_imports(modules: list[str], skipping: set[str]) -> set[str]:
+    """These modules, and whatever brainlib's own among them import, at any depth."""
+    pending, seen = list(modules), set(skipping)
+    while pending:
+        name = pending.pop()
+        if name not in seen:
+            seen.add(name)
+            pending += _parse(_SOURCE[name])[1] if name in _SOURCE else []
+    return seen - skipping
 
 
 def _refuse_if_reloaded(module: str) -> None:

@@ -1,19 +1,25 @@
-"""Run chapters one after another, and publish each as it finishes."""
+"""Run the chapters that are out of date, one after another, and publish each as it finishes."""
 
 import time
 from collections.abc import Mapping, Sequence
 
 from filelock import FileLock, Timeout
 
+from brainlib.book.freshness import LastRun
 from brainlib.book.layout import PUBLISHED_EDITION, Book, BookError
+from brainlib.book.notebooks import read_notebook
 from brainlib.book.parameters import assign_parameters
-from brainlib.book.provenance import duration
+from brainlib.book.provenance import RunRecord, duration
 from brainlib.book.publish import publish
-from brainlib.book.runner import run_chapter
 
 
 def build_chapters(
-    book: Book, names: Sequence[str], edition: str, overrides: Mapping[str, str], publishing: bool
+    book: Book,
+    names: Sequence[str],
+    edition: str,
+    overrides: Mapping[str, str],
+    publishing: bool,
+    force: bool = False,
 ) -> None:
     """Everything that can be refused is refused before the first chapter starts."""
     if publishing and edition != PUBLISHED_EDITION:
@@ -22,18 +28,45 @@ def build_chapters(
         raise BookError(f"A run with -p {', '.join(overrides)} cannot be published.")
     plan = assign_parameters(book.chapters(names), overrides)
 
-    for number, (source, parameters) in enumerate(plan.items(), start=1):
-        print(f"[{number}/{len(plan)}] {source.stem}, {edition} edition", flush=True)
-        started = time.monotonic()
-        lock = FileLock(book.build_folder(edition) / "locks" / f"{source.stem}.lock")
-        try:
-            with lock.acquire(blocking=False):
-                executed = run_chapter(book, source, edition, parameters)
+    runs = {LastRun(book, source, edition): parameters for source, parameters in plan.items()}
+    for number, (run, parameters) in enumerate(runs.items(), start=1):
+        print(f"[{number}/{len(runs)}] {run.source.stem}, {edition} edition", flush=True)
+        _bring_up_to_date(run, parameters, publishing, force)
+    # A chapter may show what later ones save, as an opening page does.
+    for run, parameters in list(runs.items())[-2::-1]:
+        if run.outdated_by_other_chapters():
+            print(f"[again] {run.source.stem}, {edition} edition", flush=True)
+            _bring_up_to_date(run, parameters, publishing, force)
+
+
+def _bring_up_to_date(
+    run: LastRun, parameters: Mapping[str, object], publishing: bool, force: bool
+) -> None:
+    book, source = run.book, run.source
+    lock = FileLock(book.build_folder(run.edition) / "locks" / f"{source.stem}.lock")
+    try:
+        with lock.acquire(blocking=False):
+            reason = "of --force" if force else run.why_stale(parameters)
+            if publishing and not reason and _used_uncommitted_code(run):
+                reason = "its last run used uncommitted code"
+            if reason:
+                from brainlib.book.runner import run_chapter  # slow to import
+
+                print(f"  running, because {reason}", flush=True)
+                started = time.monotonic()
+                run_chapter(book, source, run.edition, parameters)
                 print(f"  finished in {duration(time.monotonic() - started)}", flush=True)
-                if publishing:
-                    for path in publish(book, source, executed):
-                        print(f"  published {path.relative_to(book.root)}", flush=True)
-        except Timeout as error:
-            raise BookError(
-                f"The {edition} edition of {source.stem} is already running."
-            ) from error
+            else:
+                print("  up to date", flush=True)
+            if publishing:
+                for path in publish(book, source, read_notebook(run.notebook)):
+                    print(f"  published {path.relative_to(book.root)}", flush=True)
+    except Timeout as error:
+        raise BookError(
+            f"The {run.edition} edition of {source.stem} is already running."
+        ) from error
+
+
+def _used_uncommitted_code(run: LastRun) -> bool:
+    record = RunRecord.of(read_notebook(run.notebook))
+    return bool(record and record.uncommitted)

@@ -1,11 +1,11 @@
 """What every chapter begins and ends with."""
 
 import logging
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from brainlib import cache
 from brainlib.book import provenance
 from brainlib.book.layout import EDITIONS, Book
 from brainlib.book.prose import literal, say
@@ -13,6 +13,7 @@ from brainlib.data.datasets import load_dataset
 from brainlib.data.phantoms import stand_in
 from brainlib.data.scans import Scans
 from brainlib.plots.style import use_style
+from brainlib.usage import Meter
 
 if TYPE_CHECKING:
     from brainlib.evaluation.result import Result
@@ -41,7 +42,8 @@ class Chapter:
         self.edition = edition
         self.seed = seed
         self._book = Book.find()
-        self._started = time.monotonic()
+        self._meter = Meter()
+        self._reused_before = cache.reused["run_fold"]
         self._commit, self._changed = provenance.git_state(self.root)
         self._datasets: dict[str, dict[str, str | int]] = {}
         self._outputs: set[str] = set()
@@ -97,7 +99,8 @@ class Chapter:
         result.to_csv(self.output(f"results/{dataset}/{pipeline}.{result.protocol}.csv"))
 
     def finish(self) -> None:
-        """Show and record the commit, the data, the versions, the seed and the run time."""
+        """Show and record the commit, the data, the versions, the seed, the time and the memory."""
+        usage = self._meter.read()
         folder = self._book.data_folder(self.edition)
         provenance.RunRecord(
             edition=self.edition,
@@ -106,7 +109,10 @@ class Chapter:
             uncommitted=provenance.imported(self.root, self._changed),
             datasets=self._datasets,
             versions=provenance.versions(),
-            seconds=round(time.monotonic() - self._started, 1),
+            seconds=round(usage.seconds, 1),
+            cpu_seconds=round(usage.cpu_seconds, 1),
+            peak_bytes=usage.peak_bytes,
+            reused_folds=cache.reused["run_fold"] - self._reused_before,
             files={
                 name: provenance.digest((folder / name).read_bytes())
                 for name in sorted(self._outputs)

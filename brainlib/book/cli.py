@@ -14,7 +14,12 @@ def _build(arguments: argparse.Namespace) -> None:
 
     book = Book.find()
     build_chapters(
-        book, arguments.chapters, arguments.edition, dict(arguments.parameters), arguments.publish
+        book,
+        arguments.chapters,
+        arguments.edition,
+        dict(arguments.parameters),
+        arguments.publish,
+        arguments.force,
     )
     print("Building the site", flush=True)
     print(f"Open {build_site(book, arguments.edition, arguments.chapters).as_uri()}")
@@ -57,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="copy a standard run over the chapters' .ipynb files and into data/",
     )
+    build.add_argument("--force", action="store_true", help="run chapters that are up to date too")
     build.set_defaults(run=_build)
 
     site = commands.add_parser("site", help="build the published book's site; runs nothing")

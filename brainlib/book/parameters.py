@@ -14,7 +14,7 @@ def assign_parameters(
     """Give each chapter the overrides that it declares, and refuse one that none declares."""
     if "edition" in overrides:
         raise BookError("Choose the edition with --edition, not with -p.")
-    declared = {source: _declared(source) for source in sources}
+    declared = {source: declared_in(source) for source in sources}
     known = {name for defaults in declared.values() for name in defaults} - {"edition"}
     if unknown := [name for name in overrides if name not in known]:
         raise BookError(
@@ -31,7 +31,7 @@ def assign_parameters(
     }
 
 
-def _declared(source: Path) -> dict[str, object]:
+def declared_in(source: Path) -> dict[str, object]:
     """The names and defaults in a chapter's parameters cell."""
     cells = [cell for cell in code_cells(read_source(source)) if has_tag(cell, "parameters")]
     defaults: dict[str, object] = {}

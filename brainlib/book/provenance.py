@@ -46,6 +46,10 @@ class RunRecord:
     versions: dict[str, str]
     seconds: float
     files: dict[str, str]  # path below data/: SHA-256
+    # With worker processes, but without a cluster's. None in a record from before they were kept.
+    cpu_seconds: float | None = None
+    peak_bytes: int | None = None
+    reused_folds: int | None = None  # taken from the cache, so not trained in this run
 
     @classmethod
     def of(cls, notebook: NotebookNode) -> "RunRecord | None":
@@ -71,6 +75,11 @@ class RunRecord:
             "Versions": ", ".join(f"{name} {number}" for name, number in self.versions.items()),
             "Run time": f"{duration(self.seconds)}, reusing whatever was already cached",
         }
+        if self.cpu_seconds is not None and self.peak_bytes is not None:
+            rows["Resources"] = (
+                f"{duration(self.cpu_seconds)} of CPU time, {self.peak_bytes / 1e9:.1f} GB of "
+                f"memory at the peak, {self.reused_folds} folds from the cache"
+            )
         table = "\n".join(
             ["| This run | |", "| --- | --- |", *(f"| {k} | {v} |" for k, v in rows.items())]
         )

@@ -1,10 +1,12 @@
 """Execute one chapter through papermill."""
 
+import json
 import logging
 import os
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import papermill
@@ -14,8 +16,11 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 from papermill.exceptions import PapermillExecutionError
 
+from brainlib.book import watch
+from brainlib.book.freshness import LastRun
 from brainlib.book.layout import Book, BookError
 from brainlib.book.notebooks import drop_noise, has_tag, read_source, write_notebook
+from brainlib.book.parameters import declared_in
 from brainlib.book.terminal import ANSI_ESCAPE, ChapterProgress
 
 
@@ -32,17 +37,20 @@ class _ThisInterpreter(AsyncKernelManager):
         self.kernel_spec.env["TF_CPP_MIN_LOG_LEVEL"] = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
-def run_chapter(
-    book: Book, source: Path, edition: str, overrides: Mapping[str, object]
-) -> NotebookNode:
+def run_chapter(book: Book, source: Path, edition: str, overrides: Mapping[str, object]) -> None:
     """Run a chapter. Only a run that finishes replaces the chapter's last executed notebook."""
     notebook = read_source(source)
     unfinished = book.build_folder(edition) / "unfinished" / f"{source.stem}.ipynb"
     unfinished.parent.mkdir(parents=True, exist_ok=True)
     # Its warnings are about parameters, which have been checked already.
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    last_run = LastRun(book, source, edition)
+    sightings = list(last_run.named_paths({**declared_in(source), **overrides, "edition": None}))
 
-    with closing(ChapterProgress(source.stem, len(notebook.cells))) as progress:
+    with (
+        closing(ChapterProgress(source.stem, len(notebook.cells))) as progress,
+        NamedTemporaryFile() as journal,
+    ):
         try:
             executed = papermill.execute_notebook(
                 notebook,
@@ -53,7 +61,12 @@ def run_chapter(
                 stderr_file=progress,
                 on_cell_start=progress.start_cell,
                 kernel_manager_class=_ThisInterpreter,
-                extra_arguments=["--log-level=CRITICAL"],  # or Ctrl-C prints its socket errors
+                extra_arguments=[
+                    "--log-level=CRITICAL",  # or Ctrl-C prints its socket errors
+                    f"--IPKernelApp.extra_extensions={watch.__name__}",
+                    "--IPKernelApp.reraise_ipython_extension_failures=True",
+                    f"--Watch.journal={journal.name}",
+                ],
             )
         except PapermillExecutionError as error:
             traceback = ANSI_ESCAPE.sub("", "\n".join(error.traceback))
@@ -67,11 +80,12 @@ def run_chapter(
                 f"Chapter {source.stem} failed in {_locate(source, notebook, progress.cell)}\n"
                 "Python was stopped or crashed, which often means that memory ran out."
             ) from error
+        sightings += map(json.loads, journal)
 
     drop_noise(executed)
-    write_notebook(executed, book.executed(source, edition))
+    write_notebook(executed, last_run.notebook)
+    last_run.stamp(overrides, sightings)
     unfinished.unlink()
-    return executed
 
 
 def _locate(source: Path, notebook: NotebookNode, executed_index: int) -> str:

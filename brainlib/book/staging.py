@@ -9,6 +9,7 @@ import yaml
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
+from brainlib.book.freshness import LastRun
 from brainlib.book.layout import CONFIG_NAME, Book, BookError
 from brainlib.book.notebooks import (
     code_cells,
@@ -23,6 +24,10 @@ from brainlib.book.publish import check_publishable
 PUBLISHED = "published"  # the committed notebooks, as opposed to an edition's runs
 DEMO_BANNER = "**Demo edition.** Built from synthetic phantoms: its numbers are not results."
 NOT_RUN = ":::{warning} Not run yet\nThis chapter is shown without its outputs.\n:::"
+OUT_OF_DATE = (
+    ":::{warning} Out of date\nSomething that this chapter uses has changed since these outputs "
+    "were made. Build it again.\n:::"
+)
 # A caption and its indented continuation lines, unless its author quoted it already.
 PLAIN_CAPTION = re.compile(r"^# ?\| caption: (?![\"'>|])(.*(?:\n# ?\|  +.*)*)", re.MULTILINE)
 
@@ -69,6 +74,8 @@ def _chapter(book: Book, source: Path, edition: str) -> NotebookNode:
                 raise BookError(f"The code of {source.name} has changed since it was published.")
             check_publishable(source.stem, notebook)
         if notebook:
+            if not published and LastRun(book, source, edition).why_stale():
+                notebook.cells.insert(1, new_markdown_cell(OUT_OF_DATE))
             return notebook
     notebook = read_source(source)
     notebook.cells.insert(1, new_markdown_cell(NOT_RUN))

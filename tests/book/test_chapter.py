@@ -54,6 +54,7 @@ def test_finish_records_the_data_and_the_saved_files(shown, book):
     assert (book.root / "_build/demo/data" / name).read_bytes() == b"id"
     assert record["files"] == {name: hashlib.sha256(b"id").hexdigest()}
     assert record["seed"] == 7
+    assert record["peak_bytes"] > 50e6 and 0 <= record["cpu_seconds"] < 60
     assert record["datasets"]["figshare"]["fingerprint"] == scans.fingerprint
     assert "phantoms" in shown[-1]["text/markdown"]
 

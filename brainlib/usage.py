@@ -1,0 +1,71 @@
+"""The time and memory that this process and its workers use."""
+
+import contextlib
+import resource
+import sys
+import threading
+import time
+import weakref
+from dataclasses import dataclass
+
+import psutil
+
+SAMPLE_SECONDS = 0.5
+RUSAGE_BYTES = 1 if sys.platform == "darwin" else 1024
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int  # resident memory of all processes together, so shared pages count again
+
+
+class Meter:
+    """Measures from its creation to each `read`."""
+
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+        self._cpu_before = _cpu_seconds()
+        self._own_peak_before = _own_peak()
+        self._peak = 0
+        threading.Thread(target=_keep_sampling, args=[weakref.ref(self)], daemon=True).start()
+
+    def sample(self) -> None:
+        resident = 0
+        for process in _family():
+            with contextlib.suppress(psutil.Error):  # it has just ended
+                resident += process.memory_info().rss
+        self._peak = max(self._peak, resident)
+
+    def read(self) -> Usage:
+        seconds = time.perf_counter() - self._started
+        self.sample()
+        # The system's own high-water mark catches a spike between two samples.
+        spike = _own_peak() if _own_peak() > self._own_peak_before else 0
+        return Usage(seconds, _cpu_seconds() - self._cpu_before, max(self._peak, spike))
+
+
+def _keep_sampling(reference: "weakref.ref[Meter]") -> None:
+    while meter := reference():
+        meter.sample()
+        del meter
+        time.sleep(SAMPLE_SECONDS)
+
+
+def _family() -> list[psutil.Process]:
+    this = psutil.Process()
+    return [this, *this.children(recursive=True)]
+
+
+def _cpu_seconds() -> float:
+    total = 0.0
+    for process in _family():
+        with contextlib.suppress(psutil.Error):
+            times = process.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    return total
+
+
+def _own_peak() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RUSAGE_BYTES
