@@ -4,7 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from brainlib.book.layout import EDITIONS, Book, BookError
+from brainlib.book.layout import EDITIONS, BookError
+from brainlib.book.starter import find_or_lay_out
 from brainlib.errors import DataError
 
 
@@ -12,7 +13,7 @@ def _build(arguments: argparse.Namespace) -> None:
     from brainlib.book.build import build_chapters
     from brainlib.book.site import build_site
 
-    book = Book.find()
+    book = find_or_lay_out()
     build_chapters(
         book,
         arguments.chapters,
@@ -29,7 +30,7 @@ def _site(_: argparse.Namespace) -> None:
     from brainlib.book.site import build_site
     from brainlib.book.staging import PUBLISHED
 
-    print(f"Open {build_site(Book.find(), PUBLISHED).as_uri()}")
+    print(f"Open {build_site(find_or_lay_out(), PUBLISHED).as_uri()}")
 
 
 def _fetch(arguments: argparse.Namespace) -> None:

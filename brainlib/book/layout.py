@@ -28,14 +28,18 @@ class Book:
         for folder in (Path.cwd(), *Path.cwd().parents, Path(__file__).parents[2]):
             if (folder / CONFIG_NAME).is_file():
                 return cls(folder)
-        raise BookError(f"No {CONFIG_NAME} in or above {Path.cwd()}. Run this inside the book.")
+        raise BookError(f"No {CONFIG_NAME} in or above {Path.cwd()}. Run `brainlib build`.")
 
     def config(self) -> dict[str, Any]:
-        return yaml.safe_load((self.root / CONFIG_NAME).read_text(encoding="utf-8"))
+        path = self.root / CONFIG_NAME
+        match config := yaml.safe_load(path.read_text(encoding="utf-8")):
+            case {"project": {"toc": list()}, "site": {"template": str()}}:
+                return config
+        raise BookError(f"{path} is not this book's: it needs project.toc and site.template.")
 
     def pages(self) -> list[Path]:
-        """Every page in reading order, relative to the root."""
-        return list(self._pages(self.config()["project"]["toc"]))
+        """Every page once, in reading order, relative to the root."""
+        return list(dict.fromkeys(self._pages(self.config()["project"]["toc"])))
 
     def _pages(self, entries: list[dict[str, Any]]) -> Iterator[Path]:
         for entry in entries:

@@ -34,7 +34,7 @@ def test_a_committed_notebook_is_in_sync_and_fit_to_publish(path):
 
 @pytest.fixture
 def lab(published):
-    shutil.copy(ROOT / "pyproject.toml", published.root)
+    shutil.copy(ROOT / "jupytext.toml", published.root)
     return TextFileContentsManager(root_dir=str(published.root))
 
 
