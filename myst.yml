@@ -17,7 +17,15 @@ project:
         - file: notebooks/two_way_detection.ipynb
     - title: Appendix
       children:
-        - pattern: docs/*.md
+        - file: docs/claims.md
+        - file: docs/glossary.md
+        - file: docs/building.md
+        - file: docs/data.md
+        - file: data/DATASHEET.md
+        - file: docs/groups.md
+        - file: docs/evaluation.md
+        - file: docs/api.md
+        - pattern: docs/*.md  # contributing.md, and any new page
   numbering:
     figure: {enabled: true, continue: true}
     table: {enabled: true, continue: true}

@@ -22,7 +22,7 @@ def build_site(book: Book, edition: str, chapters: Sequence[str] = ()) -> Path:
 
     Any error fails the build. With `chapters`, errors in other pages are only reported.
     """
-    _install_theme()
+    modules = _install_theme(book)
     folder = book.build_folder(edition)
     project, html = folder / "project", folder / "html"
     required = [page for page in book.pages() if not chapters or page.stem in chapters]
@@ -31,8 +31,9 @@ def build_site(book: Book, edition: str, chapters: Sequence[str] = ()) -> Path:
         project.mkdir()
         stage(book, edition, project, required)
         errors = []
-        for line in _run_myst(project):
-            ours = not chapters or any(page.as_posix() in line for page in required)
+        for line in _run_myst(project, modules):
+            named = line.replace(os.sep, "/")
+            ours = not chapters or any(page.as_posix() in named for page in required)
             if line.startswith(MYST_ERROR) and ours:
                 errors.append(line)
             elif line.startswith((MYST_ERROR, MYST_WARNING)):
@@ -44,14 +45,14 @@ def build_site(book: Book, edition: str, chapters: Sequence[str] = ()) -> Path:
     return html / "index.html"
 
 
-def _run_myst(project: Path) -> list[str]:
+def _run_myst(project: Path, modules: Path) -> list[str]:
     """MyST's log. Without --strict it goes on after an error, so that one run shows them all."""
     # The template's render command must find this interpreter.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     run = subprocess.run(
         [sys.executable, "-m", "mystmd_py.main", "build", "--html", "--ci"],
         cwd=project,
-        env={**os.environ, "PATH": path},
+        env={**os.environ, "PATH": path, "PYTHONUTF8": "1", "THEME_MODULES": str(modules)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -63,15 +64,19 @@ def _run_myst(project: Path) -> list[str]:
     return log.splitlines()
 
 
-def _install_theme() -> None:
-    """MyST does not run a static template's install command."""
+def _install_theme(book: Book) -> Path:
+    """MyST does not install a static template's packages, and our own folder may be read-only."""
     npm = shutil.which("npm")
     if npm is None:
         raise BookError("The site needs Node 20 or later, with npm: see https://nodejs.org.")
-    modules = THEME / "node_modules"
-    installed, wanted = modules / ".package-lock.json", THEME / "package-lock.json"
-    with FileLock(THEME / ".install.lock"):
-        if installed.is_file() and installed.stat().st_mtime >= wanted.stat().st_mtime:
-            return
-        if subprocess.run([npm, "ci", "--no-audit", "--no-fund"], cwd=THEME).returncode:
-            raise BookError(f"`npm ci` failed in {THEME}, so the site was not built.")
+    folder = book.root / "_build" / "theme"
+    wanted, installed = THEME / "package-lock.json", folder / "node_modules" / "installed.json"
+    with FileLock(folder / "install.lock"):
+        if not installed.is_file() or installed.read_bytes() != wanted.read_bytes():
+            for name in ("package.json", wanted.name):
+                shutil.copyfile(THEME / name, folder / name)
+            command = [npm, "ci", "--prefer-offline", "--no-audit", "--no-fund", "--loglevel=error"]
+            if subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL).returncode:
+                raise BookError(f"`npm ci` failed in {folder}, so the site was not built.")
+            shutil.copyfile(wanted, installed)
+    return installed.parent

@@ -2,13 +2,17 @@
 
 import json
 import re
+import shutil
 from itertools import groupby
 from pathlib import Path
+from urllib.parse import unquote
 
 import yaml
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
+from brainlib.book.api_page import api_reference
+from brainlib.book.claims_page import claims_overview
 from brainlib.book.freshness import LastRun
 from brainlib.book.layout import CONFIG_NAME, Book, BookError
 from brainlib.book.notebooks import (
@@ -20,6 +24,7 @@ from brainlib.book.notebooks import (
     write_notebook,
 )
 from brainlib.book.publish import check_publishable
+from brainlib.cache import write_atomically
 
 PUBLISHED = "published"  # the committed notebooks, as opposed to an edition's runs
 DEMO_BANNER = "**Demo edition.** Built from synthetic phantoms: its numbers are not results."
@@ -30,36 +35,64 @@ OUT_OF_DATE = (
 )
 # A caption and its indented continuation lines, unless its author quoted it already.
 PLAIN_CAPTION = re.compile(r"^# ?\| caption: (?![\"'>|])(.*(?:\n# ?\|  +.*)*)", re.MULTILINE)
+# The target of a Markdown link, or the argument of a directive such as `figure`.
+LINKED_FILE = re.compile(r"(?:\]\(|^(?::{3,}|`{3,})\{\w+\} +)([^)\s#]+)", re.MULTILINE)
+# A page gets a generated part where it has one of these lines.
+CLAIMS_MARK, API_MARK = "<!-- brainlib: claims -->", "<!-- brainlib: api -->"
 
 
 def stage(book: Book, edition: str, folder: Path, required: list[Path]) -> None:
     """Write the project to `folder`. A page not in `required` is left out if it is missing."""
-    config = book.config()
+    chapters: dict[Path, NotebookNode] = {}
+    texts: dict[Path, str] = {}
     for file in book.pages():
         source = book.root / (file.with_suffix(".py") if file.suffix == ".ipynb" else file)
         if not source.is_file():
             if file in required:
                 raise BookError(f"{CONFIG_NAME} lists {file}, but {source} does not exist.")
         elif file.suffix == ".ipynb":
-            write_notebook(_for_myst(_chapter(book, source, edition)), folder / file)
+            chapters[file] = _for_myst(_chapter(book, source, edition))
+        else:
+            texts[file] = source.read_text(encoding="utf-8")
+
+    sources = {file: "\n".join(c.source for c in nb.cells) for file, nb in chapters.items()} | texts
+    for file, notebook in chapters.items():
+        write_notebook(notebook, folder / file)
+    for file, text in texts.items():
+        if CLAIMS_MARK in text:
+            text = text.replace(
+                CLAIMS_MARK, claims_overview(chapters, book.root / "data" / "claims")
+            )
+        if API_MARK in text:
+            text = text.replace(API_MARK, api_reference(sources.values()))
+        write_atomically(folder / file, text.encode())
+
+    config = book.config()
+    linked = [
+        file.parent / unquote(target)
+        for file, text in sources.items()
+        for target in LINKED_FILE.findall(text)
+        if ":" not in target
+    ]
+    for file in [*map(Path, config["project"].get("bibliography", [])), *linked]:
+        _copy(file, book.root, folder)
 
     site = config["site"]
-    if (book.root / site["template"]).is_dir():
-        site["template"] = str(book.root / site["template"])
+    # The book's own theme is part of the package, wherever that is installed.
+    for home in (book.root, Path(__file__).parents[2]):
+        if (home / site["template"]).is_dir():
+            site["template"] = str(home / site["template"])
     if edition == "demo":
         site.setdefault("parts", {})["banner"] = DEMO_BANNER
     (folder / CONFIG_NAME).write_text(yaml.safe_dump(config), encoding="utf-8")
-    _link_the_rest(book.root, folder)
 
 
-def _link_the_rest(original: Path, staged: Path) -> None:
-    """Make the Markdown pages, the bibliography and whatever they link to reachable."""
-    for entry in original.iterdir():
-        twin = staged / entry.name
-        if twin.is_dir():
-            _link_the_rest(entry, twin)
-        elif not twin.exists() and not entry.name.startswith((".", "_build")):
-            twin.symlink_to(entry, target_is_directory=entry.is_dir())
+def _copy(file: Path, root: Path, folder: Path) -> None:
+    """Copy, since Windows restricts links. MyST reports a file that is missing or out of reach."""
+    original, twin = root / file, (folder / file).resolve()
+    if original.is_file() and twin.is_relative_to(folder.resolve()) and not twin.exists():
+        twin.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(original, twin)
 
 
 def _chapter(book: Book, source: Path, edition: str) -> NotebookNode:

@@ -6,7 +6,6 @@ import yaml
 
 from brainlib.book.cli import main
 from brainlib.book.layout import Book
-from brainlib.book.site import THEME
 
 ROOT = Path(__file__).parents[2]
 
@@ -72,7 +71,6 @@ class ScratchBook(Book):
     def set_up(self, **chapters):
         (self.root / "notebooks").mkdir(exist_ok=True)
         config = Book(ROOT).config()
-        config["site"]["template"] = str(THEME)
         config["project"]["toc"] = [
             {"file": "notebooks/index.md"},
             *({"file": f"notebooks/{name}.ipynb"} for name in chapters),
@@ -121,6 +119,6 @@ def _published_once(tmp_path_factory):
 def published(_published_once, tmp_path):
     """A book whose chapter "full" was published while another chapter did not exist yet."""
     shutil.copytree(
-        _published_once.root, tmp_path / "book", ignore=shutil.ignore_patterns("project")
+        _published_once.root, tmp_path / "book", ignore=shutil.ignore_patterns("project", "theme")
     )
     return ScratchBook(tmp_path / "book")

@@ -84,8 +84,9 @@ class Renderer:
         if kind in INVISIBLE or node.get("visibility") == "remove":
             return Markup()
         if kind in ELEMENTS:
+            attributes = {name: node.get(name) for name in ("class", "open")}
             return element(
-                ELEMENTS[kind], self.children(node), id=node.get("html_id"), open=node.get("open")
+                ELEMENTS[kind], self.children(node), id=node.get("html_id"), **attributes
             )
         if kind in TRANSPARENT:
             html = self.children(node)

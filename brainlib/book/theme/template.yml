@@ -7,6 +7,6 @@ parts:
     description: A notice at the top of every page.
 files:
   - page.html
+  - search.html
 build:
-  install: npm ci
   render: python -m brainlib.book.theme.pages
