@@ -38,5 +38,5 @@ $(BIN)/python:
 # The package goes first, so that an unsupported Python is refused before the large downloads.
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/python
 	$(BIN)/python -m pip install --disable-pip-version-check --no-deps --editable .
-	$(BIN)/python -m pip install --disable-pip-version-check --no-deps --no-compile -r requirements.lock
+	$(BIN)/python -m pip install --disable-pip-version-check --no-deps -r requirements.lock
 	touch $@
