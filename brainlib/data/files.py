@@ -4,16 +4,27 @@ import os
 import re
 from pathlib import Path
 
-CLUTTER = {"__macosx", "thumbs.db", "desktop.ini"}
+from brainlib.errors import DataError
+
+CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
 
 
 def visible_files(folder: Path) -> list[Path]:
     """Every file below `folder` in natural order, without hidden files and system clutter."""
     files = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = filter(_is_visible, folders)
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        # A link to a folder above it would give every file again, dozens of times.
+        above = {path.resolve() for path in (Path(parent), *Path(parent).parents)}
+        folders[:] = [
+            f for f in folders if _is_visible(f) and Path(parent, f).resolve() not in above
+        ]
         files += [Path(parent, name) for name in names if _is_visible(name)]
     return sorted(files, key=natural_order)
+
+
+def _refuse(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):  # a folder that is absent holds no files
+        raise DataError(f"{error.filename} cannot be opened: {error.strerror}.") from error
 
 
 def _is_visible(name: str) -> bool:

@@ -2,54 +2,101 @@
 
 import io
 import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
 import numpy as np
 from PIL import Image, ImageOps
 
+from brainlib.data.slices import MAX_PIXELS, Slice, check_size, stretch
 from brainlib.errors import DataError
 
-MAX_PIXELS = 8192 * 8192
+MAX_BYTES = 2**31
+SIGNATURE_BYTES = 4096  # enough for `format_of`
+PICTURE, DICOM, NIFTI, MATLAB = "picture", "DICOM", "NIfTI", "Figshare .mat"
 FIGSHARE_LABELS = {1: "meningioma", 2: "glioma", 3: "pituitary"}
+
+
+class UnreadableError(DataError):
+    """`reason` leaves out the file's name, so a report that is shared can show it."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.name, self.reason = name, reason
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.reason}"
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turns whatever goes wrong with a file into an `UnreadableError`."""
+    try:
+        yield
+    except UnreadableError:
+        raise
+    except Image.UnidentifiedImageError as error:
+        raise UnreadableError(name, "not an image in a known format") from error
+    except Image.DecompressionBombError as error:
+        raise UnreadableError(name, f"over the limit of {MAX_PIXELS:,} pixels") from error
+    except Exception as error:  # each decoder has error types of its own
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
+        raise UnreadableError(name, f"cannot be read ({cause})") from error
 
 
 def read_image(path: str | Path) -> np.ndarray:
     """One slice as a 2-D uint8 array, as a viewer would show it.
 
-    Reads what Pillow reads, single-frame DICOM and Figshare's .mat files. Deeper images are
-    stretched from their minimum to their maximum, unless a DICOM header gives a window.
+    Reads what Pillow reads, Figshare's .mat files, and DICOM or NIfTI with one slice. Deeper images
+    are stretched from their minimum to their maximum, unless a DICOM header gives a window.
     """
-    return decode_image(Path(path).read_bytes(), str(path))
+    return decode_image(read_content(Path(path)), str(path))
+
+
+def read_content(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise UnreadableError(str(path), f"over the limit of {MAX_BYTES:,} bytes")
+    return path.read_bytes()
+
+
+def format_of(content: bytes) -> str:
+    if content.startswith(b"MATLAB"):
+        return MATLAB
+    if content[128:132] == b"DICM":
+        return DICOM
+    if content.startswith(b"\x1f\x8b"):
+        with suppress(zlib.error):  # then Pillow is left to say that this is no image
+            content = zlib.decompressobj(wbits=31).decompress(content[:SIGNATURE_BYTES], 348)
+    return NIFTI if content[344:348] == b"n+1\0" or content[4:8] == b"n+2\0" else PICTURE
 
 
 def decode_image(content: bytes, name: str) -> np.ndarray:
-    try:
-        if is_matlab(content):
-            return _stretch(_matlab_field(content, "image"))
-        if is_dicom(content):
-            return _decode_dicom(content)
-        return _decode_picture(content)
-    except Image.UnidentifiedImageError as error:
-        raise DataError(f"{name}: not an image in a known format") from error
-    except Exception as error:  # each decoder has error types of its own
-        raise DataError(f"{name}: cannot be read ({error})") from error
+    with reading(name):
+        kind = format_of(content)
+        if kind == PICTURE:
+            return _decode_picture(content)
+        if kind == MATLAB:
+            return stretch(_matlab_field(content, "image"))
+        only, *others = decode_slices(content)
+        if others:
+            raise DataError(f"it holds {len(others) + 1} frames; load_scans reads volumes")
+        # Viewers show DICOM as it is stored, and NIfTI by its orientation.
+        return only.gray() if kind == DICOM else only.upright(only.gray())
 
 
-def is_matlab(content: bytes) -> bool:
-    return content.startswith(b"MATLAB")
+def decode_slices(content: bytes) -> list[Slice]:
+    """Every slice of a DICOM or NIfTI file."""
+    # Their libraries are slow to import, and most runs meet neither.
+    if format_of(content) == DICOM:
+        from brainlib.data.dicom import decode_dicom
 
+        return decode_dicom(content)
+    from brainlib.data.nifti import decode_nifti
 
-def is_dicom(content: bytes) -> bool:
-    return content[128:132] == b"DICM"
-
-
-def decode_dicom_person(content: bytes) -> str | None:
-    """What tells this patient from others. It may identify them, so it must reach no output."""
-    import pydicom  # slow to import, and most runs never meet DICOM
-
-    header = pydicom.dcmread(io.BytesIO(content), stop_before_pixels=True)
-    return str(header.get("PatientID") or header.get("StudyInstanceUID") or "") or None
+    return decode_nifti(content)
 
 
 def decode_figshare_mask(content: bytes) -> np.ndarray:
@@ -66,54 +113,21 @@ def decode_figshare_header(content: bytes) -> tuple[str, str]:
 
 def _matlab_field(content: bytes, field: str) -> np.ndarray:
     with h5py.File(io.BytesIO(content)) as file:
-        return np.ascontiguousarray(file["cjdata"][field][()].T)  # MATLAB is column-major
+        stored = file["cjdata"][field]
+        check_size(*stored.shape)
+        return np.ascontiguousarray(stored[()].T)  # MATLAB is column-major
 
 
 def _decode_picture(content: bytes) -> np.ndarray:
     with Image.open(io.BytesIO(content)) as opened:
-        _check_size(opened.width, opened.height)
-        if opened.format != "MPO":  # a camera's JPEG with a preview attached
-            _check_single(getattr(opened, "n_frames", 1))
+        check_size(opened.width, opened.height)
+        frames = getattr(opened, "n_frames", 1)
+        if frames > 1 and opened.format != "MPO":  # a camera's JPEG with a preview attached
+            raise DataError(f"it holds {frames} frames; save each slice as a file of its own")
         picture = ImageOps.exif_transpose(opened)
     if picture.mode == "F" or picture.mode.startswith("I"):  # convert("L") would clip these
-        return _stretch(np.asarray(picture))
+        return stretch(np.asarray(picture))
     if picture.has_transparency_data:
         black = Image.new("RGBA", picture.size, "black")
         picture = Image.alpha_composite(black, picture.convert("RGBA"))
     return np.array(picture.convert("L"))
-
-
-def _decode_dicom(content: bytes) -> np.ndarray:
-    import pydicom
-
-    dicom = pydicom.dcmread(io.BytesIO(content))
-    _check_size(dicom.Columns, dicom.Rows)
-    _check_single(int(dicom.get("NumberOfFrames") or 1))
-    if dicom.SamplesPerPixel == 3:
-        return np.array(Image.fromarray(dicom.pixel_array).convert("L"))
-    values = pydicom.pixels.apply_modality_lut(dicom.pixel_array, dicom)
-    if dicom.get("WindowCenter") is not None and dicom.get("WindowWidth"):
-        center, width = (float(np.ravel(tag)[0]) for tag in (dicom.WindowCenter, dicom.WindowWidth))
-        pixels = _stretch(values, (center - width / 2, center + width / 2 - 1))
-    else:
-        pixels = _stretch(values)
-    return 255 - pixels if dicom.PhotometricInterpretation == "MONOCHROME1" else pixels
-
-
-def _stretch(values: np.ndarray, window: tuple[float, float] | None = None) -> np.ndarray:
-    values = values.astype(np.float32)
-    if not np.isfinite(values).all():
-        raise DataError("it holds pixels that are not finite numbers")
-    low, high = window or (values.min(), values.max())
-    scaled = (values - low) * (255 / (high - low) if high > low else 0)
-    return np.rint(scaled.clip(0, 255)).astype(np.uint8)
-
-
-def _check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise DataError(f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels")
-
-
-def _check_single(frames: int) -> None:
-    if frames > 1:
-        raise DataError(f"it holds {frames} frames; save each slice as a file of its own")

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import h5py
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
 
@@ -44,3 +45,19 @@ def mat(tmp_path):
         return b"MATLAB 7.3".ljust(512) + (tmp_path / "scratch.h5").read_bytes()[512:]
 
     return encode
+
+
+@pytest.fixture
+def dicom():
+    """Writes stored values as a DICOM file, with any further tags."""
+
+    def write(path, stored, photometric="MONOCHROME2", **tags):
+        dataset = pydicom.Dataset()
+        dataset.SOPClassUID = pydicom.uid.MRImageStorage
+        dataset.set_pixel_data(np.ascontiguousarray(stored), photometric, 8 * stored.itemsize)
+        dataset.update(tags)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        dataset.save_as(path, enforce_file_format=True)
+        return path
+
+    return write

@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import pydicom
 import pytest
 from PIL import Image
 
@@ -22,6 +21,8 @@ def rows(scans):
 def test_class_and_patient_folders(tmp_path):
     names = ["set/Test/No Tumor/P2/a.png", "set/train/Kyste é/p1/b.png", "set/train/no_tumor/p2/c"]
     folder = write(tmp_path / "scans", *names, "__MACOSX/x.png", "set/.DS_Store", "Thumbs.db")
+    write(folder, "set/train/.ipynb_checkpoints/a.png", "DICOMDIR")
+    (folder / "set/train/again").symlink_to(folder)
     scans = bl.load_scans(folder)
     assert rows(scans) == [
         [names[0], "notumor", "P2"],
@@ -56,18 +57,21 @@ def test_label_tables_as_people_save_them(tmp_path, text):
     assert rows(scans) == [["x/a.png", "glioma", "007"], ["x/b.png", "NA", "7"]]
 
 
-def test_dicom_slices_are_grouped_by_patient_under_a_pseudonym(tmp_path):
-    (tmp_path / "scans/glioma").mkdir(parents=True)
+def test_dicom_slices_are_grouped_by_patient_under_a_pseudonym(tmp_path, dicom):
     headers = [("ID-77", "1.1"), ("ID-5", "1.2"), ("ID-77", "1.3"), ("", "1.4"), ("", "1.4")]
     for number, (patient, study) in enumerate(headers):
-        dicom = pydicom.Dataset()
-        dicom.SOPClassUID = pydicom.uid.MRImageStorage
-        dicom.PatientID, dicom.StudyInstanceUID = patient, study
-        dicom.set_pixel_data(np.eye(8, k=number, dtype="u2"), "MONOCHROME2", 16)
-        dicom.save_as(tmp_path / f"scans/glioma/{number}", enforce_file_format=True)
+        path, pixels = tmp_path / f"scans/glioma/{number}", np.eye(8, k=number, dtype="u2")
+        dicom(path, pixels, PatientID=patient, StudyInstanceUID=study)
     scans = bl.load_scans(tmp_path / "scans")
     assert list(scans.groups) == [f"dicom-person-{number}" for number in (1, 2, 1, 3, 3)]
     assert not scans.groups_estimated
+
+
+def test_accents_and_wide_letters_are_spelled_one_way(tmp_path):
+    text = "file,label,patient\ne\u0301.png,kyste\u0301,1\nb.png,\uff47lioma,2\n"
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    scans = bl.load_scans(write(tmp_path / "scans", "é.png", "b.png"), tmp_path / "t.csv")
+    assert rows(scans) == [["b.png", "glioma", "2"], ["é.png", "kysté", "1"]]
 
 
 def test_spreadsheet(tmp_path):
@@ -106,3 +110,68 @@ def test_empty_and_half_sorted_folders(tmp_path):
         bl.load_scans(tmp_path / "empty")
     with pytest.raises(bl.DataError, match=r"no class folder.*\n  loose\.png"):
         bl.load_scans(write(tmp_path / "scans", "glioma/a.png", "loose.png"))
+
+
+def test_faults_of_the_table_and_of_the_files_come_in_one_error(tmp_path):
+    folder = write(tmp_path / "scans", "a.png", "b.png")
+    (folder / "a.png").write_bytes(b"")
+    (tmp_path / "t.csv").write_text("file,label\na.png,x\nb.png,\nc.png,y\n")
+    with pytest.raises(bl.DataError) as error:
+        bl.load_scans(folder, tmp_path / "t.csv")
+    faults = [line.strip() for line in str(error.value).splitlines() if line.startswith(" ")]
+    assert faults == [
+        "row 3: no label",
+        "row 4: c.png does not exist",
+        "a.png: not an image in a known format",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("t.csv", "file,label\nä.png,x\n".encode("cp1252"), "not UTF-8"),
+        ("t.xlsx", b"file,label\n", "damaged"),
+        ("t.csv", b"file,label,label\n", "more than one column"),
+        ("t.csv", b"image,class\n", "no header row"),
+        ("t.csv", b"file,label\na.png,glioma, grade 2\n", "row 2: more cells"),
+    ],
+)
+def test_an_ambiguous_table_names_the_cause(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(bl.DataError, match=cause):
+        bl.load_scans(write(tmp_path / "scans", "a.png"), tmp_path / name)
+
+
+def test_a_table_keeps_the_split_of_the_folders_or_gives_its_own(tmp_path):
+    folder = write(tmp_path / "scans", "test/b.png", "train/a.png")
+    for extra, sides in {"other": ["test", "train"], "split": ["train", "validation"]}.items():
+        text = f"file,label,patient,{extra}\nb.png,x,1,Training\na.png,y,2,val\n"
+        (tmp_path / "t.csv").write_text(text)
+        assert bl.load_scans(folder, tmp_path / "t.csv").table["split"].tolist() == sides
+
+
+def test_figshare_files_bring_their_label_person_and_mask(tmp_path, mat):
+    (tmp_path / "scans").mkdir()
+    (tmp_path / "scans/1.mat").write_bytes(mat(2, "MR1B"))
+    scans = bl.load_scans(tmp_path / "scans")
+    assert rows(scans) == [["1.mat", "glioma", "MR1"]]
+    assert np.argwhere(scans.image(0)).tolist() == np.argwhere(scans.mask(0)).tolist() == [[1, 4]]
+
+
+def test_one_patients_folders_are_joined_but_not_by_an_anonymizers_id(tmp_path, dicom):
+    def groups(case, ids):
+        for name, patient in zip(["glioma/a", "glioma/b", "notumor/c"], ids, strict=True):
+            dicom(tmp_path / case / name / "1", np.eye(8, dtype="u2"), PatientID=patient)
+        return list(bl.load_scans(tmp_path / case).groups)
+
+    assert groups("real", ["7", "7", "8"]) == ["a", "a", "c"]
+    assert groups("constant", ["7", "7", "7"]) == ["a", "b", "c"]
+    assert groups("placeholder", ["Anonymous", "Anonymous", "8"]) == ["a", "b", "c"]
+
+
+def test_folders_to_predict_are_people_unless_they_are_named_as_classes(tmp_path):
+    people = bl.load_scans(write(tmp_path / "a", "Ann/1.png", "Bo/t1/2.png"), classes=["cyst"])
+    assert list(people.groups) == ["Ann", "Bo"]
+    assert people.classes == []
+    labeled = bl.load_scans(write(tmp_path / "b", "Cyst/p/1.png"), classes=["cyst"])
+    assert rows(labeled) == [["Cyst/p/1.png", "Cyst", "p"]]

@@ -1,10 +1,14 @@
+import warnings
+
+import gdcm
+import nibabel
 import numpy as np
 import pydicom
 import pytest
 from PIL import Image
 
 import brainlib as bl
-from brainlib.data import readers
+from brainlib.data import slices
 
 SLICE = np.random.default_rng(0).permutation(np.arange(24 * 32) % 256).reshape(24, 32).astype("u1")
 
@@ -15,6 +19,8 @@ SLICE = np.random.default_rng(0).permutation(np.arange(24 * 32) % 256).reshape(2
         *((Image.fromarray(SLICE).convert(mode), "PNG") for mode in ["L", "P", "RGB", "RGBA"]),
         (Image.fromarray(SLICE.astype("u2") * 16), "PNG"),
         (Image.fromarray(SLICE.astype("f4") / 255), "TIFF"),
+        (Image.fromarray(SLICE.astype("u2") * 200), "TIFF"),
+        (Image.fromarray((SLICE.astype("u2") * 200).astype(">u2")), "TIFF"),
         (Image.fromarray(SLICE), "BMP"),
     ],
 )
@@ -45,13 +51,80 @@ def test_exif_rotation(tmp_path):
         ),
     ],
 )
-def test_dicom(tmp_path, stored, photometric, tags):
-    dicom = pydicom.Dataset()
-    dicom.SOPClassUID = pydicom.uid.MRImageStorage
-    dicom.set_pixel_data(stored, photometric, 16)
-    dicom.update(tags)
-    dicom.save_as(tmp_path / "slice", enforce_file_format=True)
-    np.testing.assert_array_equal(bl.read_image(tmp_path / "slice"), SLICE)
+def test_dicom(tmp_path, dicom, stored, photometric, tags):
+    path = dicom(tmp_path / "slice", stored, photometric, **tags)
+    np.testing.assert_array_equal(bl.read_image(path), SLICE)
+
+
+def test_color_dicom_is_not_stretched(tmp_path, dicom):
+    path = dicom(tmp_path / "slice", np.dstack([SLICE // 2] * 3), "RGB")
+    np.testing.assert_array_equal(bl.read_image(path), SLICE // 2)
+
+
+@pytest.mark.parametrize(
+    "syntax", ["RLELossless", "JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless"]
+)
+def test_compressed_dicom(tmp_path, dicom, syntax):
+    reader, change, writer = (
+        gdcm.ImageReader(),
+        gdcm.ImageChangeTransferSyntax(),
+        gdcm.ImageWriter(),
+    )
+    reader.SetFileName(str(dicom(tmp_path / "plain", SLICE.astype("u2") * 4)))
+    assert reader.Read()
+    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
+    change.SetInput(reader.GetImage())
+    assert change.Change()
+    writer.SetFileName(str(path := tmp_path / "packed"))
+    writer.SetFile(reader.GetFile())
+    writer.SetImage(change.GetOutput())
+    assert writer.Write()
+    assert pydicom.dcmread(path).file_meta.TransferSyntaxUID.is_compressed
+    np.testing.assert_array_equal(bl.read_image(path), SLICE)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(bl.DataError, match="packed: cannot be read"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        bl.read_image(path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "rounding"), [("JPEG", {"quality": 100}, 2), ("WebP", {"lossless": 1}, 0)]
+)
+def test_jpeg_and_webp(tmp_path, kind, settings, rounding):
+    Image.fromarray(SLICE).save(tmp_path / "slice", kind, **settings)
+    np.testing.assert_allclose(bl.read_image(tmp_path / "slice").astype(int), SLICE, atol=rounding)
+
+
+def test_a_nifti_file_with_one_slice(tmp_path):
+    nibabel.save(nibabel.Nifti1Image(SLICE[::-1, ::-1].T, np.eye(4)), tmp_path / "slice.nii")
+    np.testing.assert_array_equal(bl.read_image(tmp_path / "slice.nii"), SLICE)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "BMP", "WebP", "DICOM", "mat"])
+def test_a_truncated_file_is_refused(tmp_path, dicom, mat, kind):
+    path = tmp_path / "slice"
+    if kind == "DICOM":
+        dicom(path, SLICE.astype("u2"))
+    elif kind == "mat":
+        path.write_bytes(mat(1, "7"))
+    else:
+        Image.fromarray(SLICE).save(path, kind)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(bl.DataError, match="slice: "):
+        bl.read_image(path)
+
+
+@pytest.mark.parametrize("side", [9_000, 60_000])
+def test_a_huge_image_is_refused_from_its_header_alone(tmp_path, dicom, side):
+    Image.fromarray(SLICE).save(tmp_path / "huge.bmp")
+    content = (tmp_path / "huge.bmp").read_bytes()
+    (tmp_path / "huge.bmp").write_bytes(
+        content[:18] + side.to_bytes(4, "little") * 2 + content[26:]
+    )
+    dicom(tmp_path / "huge.dcm", SLICE, Rows=side, Columns=side)
+    for name in ["huge.bmp", "huge.dcm"]:
+        with pytest.raises(bl.DataError, match="over the limit of 67,108,864 pixels"):
+            bl.read_image(tmp_path / name)
 
 
 def test_too_large_and_multi_page_images_are_refused(tmp_path, monkeypatch):
@@ -59,6 +132,6 @@ def test_too_large_and_multi_page_images_are_refused(tmp_path, monkeypatch):
     picture.save(tmp_path / "stack.tif", save_all=True, append_images=[picture])
     with pytest.raises(bl.DataError, match="2 frames"):
         bl.read_image(tmp_path / "stack.tif")
-    monkeypatch.setattr(readers, "MAX_PIXELS", 100)
+    monkeypatch.setattr(slices, "MAX_PIXELS", 100)
     with pytest.raises(bl.DataError, match="32 x 24 is over the limit"):
         bl.read_image(tmp_path / "stack.tif")

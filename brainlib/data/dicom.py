@@ -1,0 +1,118 @@
+"""DICOM files: their frames, and the little of their headers that sorts them."""
+
+import io
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from PIL import Image
+from pydicom.pixels import apply_modality_lut, get_decoder, pixel_array
+
+from brainlib.data.slices import Slice, check_size
+from brainlib.errors import DataError
+
+# What anonymizers write for everyone.
+PLACEHOLDER = re.compile(rb"anon(ymous|ymi[sz]ed)?|unknown|none|n/?a|[0x*_-]+", re.IGNORECASE)
+FRAME_GROUPS = (
+    "PlaneOrientationSequence",
+    "PlanePositionSequence",
+    "PixelMeasuresSequence",
+    "PixelValueTransformationSequence",
+    "FrameVOILUTSequence",
+)
+
+
+@dataclass(frozen=True)
+class Header:
+    """`person` and `series` may identify someone, so they must reach no output."""
+
+    person: bytes = field(repr=False)
+    series: bytes = field(repr=False)
+    frames: int
+    order: tuple[float, float]  # within the series: the instance number, then the position
+
+
+def read_header(path: Path) -> Header:
+    dicom = pydicom.dcmread(path, stop_before_pixels=True)
+    patient = _raw(dicom, "PatientID")
+    is_real = patient and not PLACEHOLDER.fullmatch(patient)
+    steps, origin = _place(dicom)
+    depth = 0 if steps is None or origin is None else origin @ np.cross(*steps[::-1])
+    return Header(
+        person=patient if is_real else _raw(dicom, "StudyInstanceUID"),
+        series=_raw(dicom, "SeriesInstanceUID"),
+        frames=_frame_count(dicom),
+        order=(float(dicom.get("InstanceNumber") or 0), float(depth)),
+    )
+
+
+def decode_dicom(content: bytes) -> list[Slice]:
+    dicom = pydicom.dcmread(io.BytesIO(content))
+    if "Rows" not in dicom:
+        raise DataError("it is DICOM, but holds no image")
+    count = _frame_count(dicom)
+    check_size(dicom.Columns, dicom.Rows, count)
+    stored = pixel_array(dicom, decoding_plugin=_decoder_for(dicom))
+    if count == 1:
+        return [_slice(stored, dicom, dicom)]
+    return [_slice(frame, dicom, _frame_tags(dicom, n)) for n, frame in enumerate(stored)]
+
+
+def _decoder_for(dicom: pydicom.Dataset) -> str:
+    """Lossy decoders round differently, so GDCM gets only what the others cannot read."""
+    plugins = get_decoder(dicom.file_meta.TransferSyntaxUID).available_plugins
+    return next((name for name in ("pydicom", "pillow") if name in plugins), "")
+
+
+def _slice(stored: np.ndarray, dicom: pydicom.Dataset, tags: pydicom.Dataset) -> Slice:
+    if stored.ndim != 2 + (dicom.SamplesPerPixel == 3):
+        raise DataError("it holds more frames than its header says")
+    if dicom.SamplesPerPixel == 3:
+        return Slice(np.array(Image.fromarray(stored).convert("L")), *_place(tags), (0, 255))
+    window = None
+    if tags.get("WindowCenter") is not None and tags.get("WindowWidth"):
+        center, width = (float(np.ravel(tag)[0]) for tag in (tags.WindowCenter, tags.WindowWidth))
+        window = (center - width / 2, center + width / 2 - 1)
+    inverted = dicom.PhotometricInterpretation == "MONOCHROME1"
+    return Slice(apply_modality_lut(stored, tags), *_place(tags), window, inverted)
+
+
+def _frame_tags(dicom: pydicom.Dataset, frame: int) -> pydicom.Dataset:
+    """Enhanced DICOM keeps a frame's place, rescale and window in groups, shared or its own."""
+    tags = pydicom.Dataset()
+    tags.update(dicom.group_dataset(0x0028))
+    if "ImageOrientationPatient" in dicom:  # but the position up there is only the first frame's
+        tags.add(dicom["ImageOrientationPatient"])
+    shared = dicom.get("SharedFunctionalGroupsSequence") or []
+    own = (dicom.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
+    for groups in (*shared, *own):
+        for name in FRAME_GROUPS:
+            for group in groups.get(name) or []:
+                tags.update(group)
+    return tags
+
+
+def _place(tags: pydicom.Dataset) -> tuple[np.ndarray | None, np.ndarray | None]:
+    cosines = _numbers(tags.get("ImageOrientationPatient"), 6)
+    spacing = _numbers(tags.get("PixelSpacing"), 2)
+    if cosines is None:
+        return None, None
+    steps = cosines.reshape(2, 3)[::-1] * (1 if spacing is None else spacing[:, np.newaxis])
+    return steps, _numbers(tags.get("ImagePositionPatient"), 3)
+
+
+def _numbers(tag: Any, count: int) -> np.ndarray | None:
+    return np.array(tag, float) if np.size(tag) == count and "" not in tag else None
+
+
+def _frame_count(dicom: pydicom.Dataset) -> int:
+    return int(dicom.get("NumberOfFrames") or 1)
+
+
+def _raw(dicom: pydicom.Dataset, keyword: str) -> bytes:
+    """Unparsed, since pydicom would quote a malformed value in a warning."""
+    element = dicom.get_item(keyword)
+    return element.value.strip(b" \0") if element is not None and element.value else b""
