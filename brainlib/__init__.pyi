@@ -6,7 +6,11 @@ from .data.scans import Scans as Scans
 from .errors import DataError as DataError
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.result import Result as Result
+from .pipelines.cgan_xgboost import CganXGBoost as CganXGBoost
 from .pipelines.hybrid_ensemble import HybridEnsemble as HybridEnsemble
 from .pipelines.lhw_net import LHWNet as LHWNet
 from .pipelines.unet_classifier import UNetClassifier as UNetClassifier
 from .pipelines.voting_on_cnn_features import VotingOnCnnFeatures as VotingOnCnnFeatures
+from .saving.model_files import describe_model as describe_model
+from .saving.model_files import load_model as load_model
+from .saving.model_files import save_model as save_model
