@@ -1,14 +1,18 @@
 """What every chapter begins and ends with."""
 
 import logging
+import os
+import warnings
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from brainlib import cache
 from brainlib.book import provenance
-from brainlib.book.layout import EDITIONS, Book
+from brainlib.book.layout import EDITIONS, SCHEDULER_VARIABLE, Book
 from brainlib.book.prose import literal, say
+from brainlib.cluster import on_cluster
 from brainlib.data.datasets import load_dataset
 from brainlib.data.phantoms import stand_in
 from brainlib.data.scans import Scans
@@ -22,6 +26,9 @@ __all__ = ["Chapter", "literal", "say"]
 
 T = TypeVar("T")
 
+# Libraries that import `tqdm.auto` ask for widgets, which no static page could show.
+warnings.filterwarnings("ignore", "IProgress not found")
+
 BANNERS = {
     "demo": "**Demo edition.** This run uses synthetic phantoms, so its numbers are not results.",
     "standard": "**Standard edition.** This run uses every real image.",
@@ -33,9 +40,12 @@ class Chapter:
     """One run of a chapter: its edition, its data, the files it writes and its record.
 
     `minutes` is the expected run time of each edition on two CPU cores, with nothing cached.
+    With `scheduler`, or else $BRAINLIB_SCHEDULER, a Dask cluster computes features and folds.
     """
 
-    def __init__(self, edition: str, seed: int, minutes: Mapping[str, float]) -> None:
+    def __init__(
+        self, edition: str, seed: int, minutes: Mapping[str, float], scheduler: str | None = None
+    ) -> None:
         for name in (edition, *minutes):
             if name not in EDITIONS:
                 raise ValueError(f"Unknown edition {name!r}. Choose from {', '.join(EDITIONS)}.")
@@ -47,6 +57,10 @@ class Chapter:
         self._commit, self._changed = provenance.git_state(self.root)
         self._datasets: dict[str, dict[str, str | int]] = {}
         self._outputs: set[str] = set()
+        self._cluster = ExitStack()
+        self._cluster.enter_context(
+            on_cluster(scheduler or os.environ.get(SCHEDULER_VARIABLE) or None)
+        )
 
         use_style()
         # Every fold builds a new network, which TensorFlow mistakes for needless retracing.
@@ -101,6 +115,7 @@ class Chapter:
     def finish(self) -> None:
         """Show and record the commit, the data, the versions, the seed, the time and the memory."""
         usage = self._meter.read()
+        self._cluster.close()
         folder = self._book.data_folder(self.edition)
         provenance.RunRecord(
             edition=self.edition,

@@ -18,7 +18,11 @@ _NOTE = "This output shows real scans, which we do not redistribute. Run the cha
 WITHHELD = new_output(
     "display_data", {"text/html": f'<p class="withheld"><em>{_NOTE}</em></p>', "text/plain": _NOTE}
 )
-LOCAL_PATH = re.compile(r"(?<![\w:;/.<>+*})\]-])/[A-Za-z][\w.-]*/[\w.-]+|\b[A-Z]:\\+\w+")
+LOCAL_PATH = re.compile(
+    r"(?<![\w:;/.<>+*})\]-])/[A-Za-z][\w.-]*/[\w.-]+|\b[A-Z]:\\+\w+|\bfile:/+[\w:./-]+"
+)
+# What Python and logging libraries print, when it was sent to stdout or displayed.
+WARNING = re.compile(r"\w+Warning: |^WARNING:|Traceback \(most recent call last\)", re.MULTILINE)
 
 
 def publish(book: Book, source: Path, executed: NotebookNode) -> list[Path]:
@@ -65,12 +69,22 @@ def _output_faults(notebook: NotebookNode) -> Iterator[str]:
                 yield f"cell {number} holds text from stderr"
             elif has_tag(cell, REAL_SCANS_TAG) and output != WITHHELD:
                 yield f"cell {number} shows real scans"
-            if path := LOCAL_PATH.search(_text(output)):
+            text = _text(output)
+            if WARNING.search(text):
+                yield f"cell {number} holds a warning"
+            if path := LOCAL_PATH.search(text):
                 yield f"cell {number} shows the local path {path[0]}"
 
 
 def _text(output: NotebookNode) -> str:
     data = output.get("data", {})
-    html = re.sub(r"<[^>]*>", " ", data.get("text/html", ""))
-    texts = [data.get(kind, "") for kind in ("text/plain", "text/markdown")]
-    return "\n".join([output.get("text", ""), html, *texts])
+    html, markdown = data.get("text/html", ""), data.get("text/markdown", "")
+    return "\n".join(
+        [
+            output.get("text", ""),
+            data.get("text/plain", ""),
+            re.sub(r"<[^>]*>", " ", html),
+            *re.findall(r'(?:href|src)="(?!data:)([^"]*)', html),
+            re.sub(r"\\(\W)", r"\1", markdown),  # as it reads after `literal`'s escapes are gone
+        ]
+    )
