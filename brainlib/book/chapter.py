@@ -41,10 +41,16 @@ class Chapter:
 
     `minutes` is the expected run time of each edition on two CPU cores, with nothing cached.
     With `scheduler`, or else $BRAINLIB_SCHEDULER, a Dask cluster computes features and folds.
+    `banner` replaces the edition's, for a chapter whose data the edition does not choose.
     """
 
     def __init__(
-        self, edition: str, seed: int, minutes: Mapping[str, float], scheduler: str | None = None
+        self,
+        edition: str,
+        seed: int,
+        minutes: Mapping[str, float],
+        scheduler: str | None = None,
+        banner: str | None = None,
     ) -> None:
         for name in (edition, *minutes):
             if name not in EDITIONS:
@@ -70,7 +76,7 @@ class Chapter:
             if edition in minutes
             else "not estimated for this edition"
         )
-        say(f"> {BANNERS[edition]} Expected run time: {expected}.")
+        say("> " + (banner or f"{BANNERS[edition]} Expected run time: {expected}."))
 
     @property
     def is_demo(self) -> bool:

@@ -13,6 +13,7 @@ from brainlib.book.provenance import RunRecord, digest
 from brainlib.cache import write_atomically
 
 REAL_SCANS_TAG = "real-scans"
+OWN_DATA_MARK = "brainlib_own_data"  # in the metadata of an output: the run read a user's data
 _NOTE = "This output shows real scans, which we do not redistribute. Run the chapter to see it."
 # Not Markdown, which the site would set as prose outside the numbered figure.
 WITHHELD = new_output(
@@ -65,6 +66,8 @@ def _output_faults(notebook: NotebookNode) -> Iterator[str]:
         for output in cell.get("outputs", []):
             if output.output_type == "error":
                 yield f"cell {number} holds an error"
+            elif OWN_DATA_MARK in output.get("metadata", {}):
+                yield "it was run on your own data"
             elif output.get("name") == "stderr":
                 yield f"cell {number} holds text from stderr"
             elif has_tag(cell, REAL_SCANS_TAG) and output != WITHHELD:

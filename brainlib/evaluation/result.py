@@ -81,7 +81,7 @@ class Result:
         return replace(self, predictions=by_person(self.predictions), variants=variants)
 
     def to_csv(self, path: str | Path) -> None:
-        text = self.predictions.map(_inert).rename(columns=_inert)
+        text = self.predictions.map(inert).rename(columns=inert)
         content = text.to_csv(index=False, float_format="%.6g", lineterminator="\n")
         write_atomically(path, content.encode())
 
@@ -99,7 +99,7 @@ class Result:
         return f"<p>{html.escape(self.caption)}</p>{table}"
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
     """A spreadsheet would run a file name or label that starts like a formula."""
     starts_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if starts_formula else cell
