@@ -1,5 +1,7 @@
 """Figures about the data sets themselves."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -14,18 +16,23 @@ def plot_sizes(images: pd.DataFrame) -> None:
     sets = images.groupby("dataset")
     sides = images[["width", "height"]].to_numpy()
     limits = (sides.min() / 1.4, sides.max() * 1.4)
+    # Rings over discs, so that neither hides the other where both have one size.
+    styles: dict[bool, dict[str, Any]] = {
+        True: {"label": "tumor", "color": CLASS_COLORS["tumor"], "lw": 0},
+        False: {"label": "no tumor", "ec": CLASS_COLORS["notumor"], "fc": "none", "lw": 0.6},
+    }
     for ax, (name, own) in zip(panels(len(sets), 3), sets, strict=True):
-        for has_tumor, color in [(True, CLASS_COLORS["tumor"]), (False, PALETTE[0])]:
+        for has_tumor, style in styles.items():
             counts = own[(own["label"] != "notumor") == has_tumor].value_counts(["width", "height"])
             width, height, count = counts.reset_index().to_numpy().T
-            label = "tumor" if has_tumor else "no tumor"
-            ax.scatter(width, height, 4 * count**0.5, color=color, alpha=0.6, lw=0, label=label)
-        ax.set(xscale="log", yscale="log", title=name, xlabel="width", ylabel="height")
+            ax.scatter(width, height, 4 * count**0.5, alpha=0.7, **style)
+        ax.set(xscale="log", yscale="log", title=name, xlabel="width (px)", ylabel="height (px)")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_ticks([128, 512, 2048])
             axis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
         ax.set(xlim=limits, ylim=limits)
-    ax.figure.legend(*ax.get_legend_handles_labels(), loc="center", bbox_to_anchor=(0.85, 0.27))
+    keys = [ax.scatter([], [], 40, **style) for style in styles.values()]
+    ax.figure.legend(handles=keys, loc="center", bbox_to_anchor=(0.85, 0.27))
 
 
 def plot_overlap(counts: pd.DataFrame) -> None:
@@ -51,7 +58,7 @@ def plot_overlap(counts: pd.DataFrame) -> None:
 
 def plot_link_thresholds(pairs: pd.DataFrame, rule: Rule) -> None:
     """Histograms of measured pairs by their `truth`: copy, one person or two people."""
-    colors = {"copy": PALETTE[2], "one person": PALETTE[0], "two people": PALETTE[1]}
+    colors = {"copy": "black", "one person": PALETTE[0], "two people": PALETTE[1]}
     slices = pairs[pairs["truth"] != "copy"]
     views = {
         "detail": (pairs, pairs["detail"], [rule.sure_detail, rule.copy_detail]),

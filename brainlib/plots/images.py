@@ -14,7 +14,8 @@ def plot_images(images: Mapping[str, np.ndarray], columns: int = 5) -> None:
         low, high = (0, 255) if image.dtype == np.uint8 else (None, None)
         ax.imshow(image, cmap="gray", vmin=low, vmax=high)
         ax.set_title(title, fontsize="small", parse_math=False)
-        ax.set_axis_off()
+        ax.set(xticks=[], yticks=[])
+        ax.spines[:].set(visible=True, linewidth=0.5)  # or a white picture has no edge
 
 
 def plot_scans(scans: Scans, titles: Sequence[str] | None = None, columns: int = 5) -> None:

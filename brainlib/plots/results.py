@@ -1,6 +1,7 @@
 """Figures drawn from results."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -14,7 +15,7 @@ from brainlib.plots.style import CLASS_COLORS, PROTOCOL_COLORS, WIDTH, panels
 
 def plot_confusions(results: Mapping[str, Result], columns: int = 3) -> None:
     """Counts of images, shaded by their share of the true class."""
-    axes = panels(len(results), columns)
+    axes = panels(len(results), columns, aspect=1.25 if columns > 3 else 1.05)
     for place, (ax, (title, result)) in enumerate(zip(axes, results.items(), strict=True)):
         counts = result.confusion()
         if columns > 2:  # narrow panels have no room for whole names
@@ -50,14 +51,14 @@ def plot_roc_curves(results: Mapping[str, Result], columns: int = 3) -> None:
     """Each class against the rest, with the area under its curve."""
     for ax, (title, result) in zip(panels(len(results), columns), results.items(), strict=True):
         rows = result.predictions
-        for name in sorted(set(rows["label"])):
+        for name, line in zip(sorted(set(rows["label"])), cycle(["-", "--", ":", "-."])):
             false_rate, true_rate, _ = roc_curve(rows["label"] == name, rows[f"p_{name}"])
             label = f"{name} {auc(false_rate, true_rate):.3f}"
-            ax.plot(false_rate, true_rate, color=CLASS_COLORS.get(name), label=label)
-        ax.plot([0, 1], [0, 1], ":", color="0.8")
+            ax.plot(false_rate, true_rate, line, color=CLASS_COLORS.get(name), label=label)
+        ax.plot([0, 1], [0, 1], color="0.85", linewidth=0.8)
         ax.set_title(title, fontsize="medium")
         ax.set(xlabel="1 - specificity", ylabel="sensitivity", aspect="equal")
-        ax.legend(loc="lower right", fontsize="x-small", handlelength=1)
+        ax.legend(loc="lower right", fontsize="x-small", handlelength=2)
 
 
 def plot_scores(

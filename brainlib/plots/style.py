@@ -10,8 +10,8 @@ CLASS_COLORS = {
     "glioma": PALETTE[0],
     "meningioma": PALETTE[1],
     "pituitary": PALETTE[2],
-    "notumor": PALETTE[7],
-    "tumor": PALETTE[4],
+    "notumor": (0.1, 0.1, 0.1),  # a middle gray would pass for the green
+    "tumor": PALETTE[3],
 }
 PROTOCOL_COLORS = {"as published": PALETTE[1], "leak-free": PALETTE[0], "external": PALETTE[2]}
 WIDTH = 7.5  # inches: the width of the text column
@@ -27,6 +27,7 @@ def use_style() -> None:
             "axes.spines.right": False,
             "axes.spines.top": False,
             "figure.constrained_layout.use": True,
+            "figure.constrained_layout.hspace": 0.06,  # keeps a title off the label above it
             "figure.dpi": 110,
             "figure.figsize": (WIDTH, 3.6),
             "image.cmap": "gray",
