@@ -6,7 +6,8 @@
 # This method [@hybrid2024] describes each slice in three ways: by handcrafted texture statistics,
 # by a small convolutional network (CNN) trained from scratch, and by a pretrained vision
 # transformer (ViT). Each *branch* is weighted by how well it does alone, and a multilayer
-# perceptron (MLP) classifies them together. We build it part by part and ask:
+# perceptron (MLP) classifies them together. The paper reports an accuracy of 99.19%. We build the
+# method part by part and ask:
 #
 # 1. Does its accuracy on Nickparvar reproduce, and what is left of it on unseen people?
 # 2. What does each branch add, and does weighting beat plain concatenation?
@@ -16,6 +17,7 @@
 #
 # You need the basics of neural networks: layers, epochs and validation data. The two
 # [protocols](../docs/evaluation.md) are introduced in the [LHW-Net chapter](lhw_net.ipynb).
+# Other terms are in the [glossary](../docs/glossary.md).
 
 # %% tags=["parameters"]
 edition = "demo"
@@ -128,6 +130,9 @@ plot_texture(image)
 # \mathrm{GLN} &= \sum_i \Big(\sum_j L\Big)^2, & \mathrm{RLN} &= \sum_j \Big(\sum_i L\Big)^2.
 # \end{aligned}
 # $$
+#
+# SRE and LRE emphasize short and long runs, and LGRE and HGRE runs of low and high gray levels. RP
+# is the number of runs per pixel. GLN and RLN grow when a few levels, or a few lengths, dominate.
 #
 # Levels count from 1. These are the paper's formulas. The IBSI radiomics standard divides all but RP
 # by the number of runs, and after that division our values match those of MIRP [@mirp]. Here is a
@@ -302,7 +307,7 @@ say(
 
 # %%
 # | label: fig-hybrid-cnn-curves
-# | caption: Learning curves of the CNN, one per fold.
+# | caption: Loss and accuracy of the CNN by epoch, with one dotted training line and one solid validation line per fold.
 from brainlib.plots.training import plot_learning_curves
 
 reports = {name: result.reports for name, result in protocols.items()}
@@ -355,7 +360,7 @@ say(
 
 # %%
 # | label: fig-hybrid-ablation
-# | caption: Accuracy of each set of branches.
+# | caption: Accuracy on Nickparvar of each set of branches: the paper's figure, ours with its split, and ours leak-free.
 from brainlib.evaluation.claims import claims_table, comparisons_table, load_claims
 from brainlib.plots.results import plot_confusions, plot_roc_curves, plot_scores
 
@@ -491,7 +496,7 @@ metrics_table(elsewhere, paper_metrics)
 
 # %%
 # | label: fig-hybrid-external-confusion
-# | caption: The full model on Feltrin, before and after merging the classes.
+# | caption: Confusion matrices of the full model on Feltrin, before and after merging the classes.
 plot_confusions({"four classes": external, "the paper's three classes": on_feltrin}, columns=2)
 
 # %%
@@ -598,6 +603,13 @@ say(
 # widths and the learning-rate rule on that fold's inner validation images. Other folds test on those
 # images, so our scores may be slightly optimistic. The CNN computes in bfloat16 on processors that
 # have it, so other machines will give slightly different numbers.
+#
+# ## Limits
+#
+# - The standard edition trains below the paper's scale, and the paper leaves its networks partly
+#   open. A shortfall here therefore does not refute its figure.
+# - Every network is trained once per fold, so no interval covers the luck of training.
+# - Feltrin is one other source, in a lossy copy and with no pituitary tumors.
 #
 # ## Summary
 

@@ -14,7 +14,8 @@
 # ## Prerequisites
 #
 # The model is [LHW-Net](lhw_net.ipynb), and the links between images come from
-# [Finding related images](related_images.ipynb). You can take both as given.
+# [Finding related images](related_images.ipynb). You can take both as given. Terms such as
+# *fold* and *paired difference* are in the [glossary](../docs/glossary.md).
 
 # %% tags=["parameters"]
 edition = "demo"
@@ -292,7 +293,7 @@ def hidden_views(scans: bl.Scans) -> dict[str, np.ndarray]:
 
 # %%
 # | label: fig-leaks-views
-# | caption: What each probe sees, on a phantom.
+# | caption: What each probe sees, on a phantom: the whole image, the head's outline, and the tumor blacked out with and without decoys, each also with the head removed.
 phantoms = stand_in("figshare")
 shown = {"whole image": phantoms.image(7), "head outline": HeadOutline().transform(phantoms[7])[0]}
 plot_images(shown | {view: all_[7] for view, all_ in hidden_views(phantoms).items()}, columns=3)

@@ -19,6 +19,7 @@
 #
 # You need scikit-learn's `fit` and `predict`, and the idea of a test set. The two
 # [protocols](../docs/evaluation.md), *as published* and *leak-free*, are explained as they come up.
+# Other terms are in the [glossary](../docs/glossary.md).
 
 # %% tags=["parameters"]
 edition = "demo"
@@ -93,7 +94,7 @@ plot_images({"phantom": phantom.image(0), **copies})
 
 # %%
 # | label: fig-lhw-lbp
-# | caption: Local binary patterns. In the middle, light squares are at least as bright as the center. The four diagonal points of the ring are interpolated between these pixels.
+# | caption: Local binary patterns of a phantom. In the middle, light squares are at least as bright as the center. The four diagonal points of the ring are interpolated between these pixels.
 from brainlib.features.lbp import Lbp
 from brainlib.plots.lhw import plot_combinations, plot_hog, plot_lbp, plot_wavelet
 
@@ -111,7 +112,7 @@ plot_lbp(lbp, pixels, at=lesion_edge)
 
 # %%
 # | label: fig-lhw-hog
-# | caption: Histograms of oriented gradients. On the right, each cell's strokes run along its edges.
+# | caption: Histograms of oriented gradients of a phantom. On the right, each cell's strokes run along its edges.
 from brainlib.features.hog import Hog
 
 hog = Hog(size, cell=8, block=2, orientations=9)
@@ -125,7 +126,7 @@ plot_hog(hog, pixels, at=lesion_edge)
 
 # %%
 # | label: fig-lhw-wavelet
-# | caption: The four-level wavelet transform. The finest details fill the three large squares, and the approximation is in the top left corner.
+# | caption: The four-level wavelet transform of a phantom. The finest details fill the three large squares, and the approximation is in the top left corner.
 from brainlib.features.wavelet import Wavelet
 
 wavelet = Wavelet(size, wavelet="db1", levels=4)
@@ -147,7 +148,8 @@ for name, descriptor in {"pixels": Pixels(size), "wavelet": wavelet}.items():
 # %% [markdown]
 # ## Classifiers and fusion
 #
-# Each descriptor is paired with each of three classifiers, at the paper's settings. `GramSVC` is
+# Each descriptor is paired with each of three classifiers, at the paper's settings: k nearest
+# neighbors (KNN), a random forest (RF) and a support vector classifier (SVC). `GramSVC` is
 # scikit-learn's SVC on a precomputed kernel, which is much faster on features this wide.
 
 # %%
@@ -243,7 +245,7 @@ metrics_table(published, paper_metrics)
 
 # %%
 # | label: fig-lhw-confusions
-# | caption: Confusion matrices as published, for the three members of the paper's winner and for their product.
+# | caption: Confusion matrices as published, for the three members of the paper's winner and for their product. The classes are glioma, meningioma, no tumor (none) and pituitary, and the shade is the share of the true class.
 from brainlib.plots.results import plot_confusions, plot_roc_curves, plot_scores
 
 matrices = {}
@@ -278,12 +280,12 @@ leak_free = {
 
 # %%
 # | label: tbl-lhw-leak-free
-# | caption: LHW-Net leak-free, with 95% intervals. The groups of Nickparvar and Br35H are estimated, so some leakage may remain there.
+# | caption: LHW-Net leak-free, with 95% intervals. MCC is the Matthews correlation and AUROC the area under the ROC curve. The groups of Nickparvar and Br35H are estimated, so some leakage may remain there.
 metrics_table(leak_free, [*paper_metrics, "mcc", "auroc"])
 
 # %%
 # | label: fig-lhw-gap
-# | caption: The same method under the two protocols.
+# | caption: LHW-Net's accuracy on each data set, with the paper's split and leak-free. The leak-free score is over all images, and the other over the paper's test side only.
 protocols = {"as published": published, "leak-free": leak_free}
 plot_scores(protocols)
 
@@ -328,7 +330,7 @@ accuracy.loc[fused[1]].round(1)
 
 # %%
 # | label: fig-lhw-combinations
-# | caption: Accuracy of every combination. Each panel has its own scale.
+# | caption: Accuracy of every combination by the number of descriptors that it fuses, with the paper's winner as a star. Each panel has its own scale.
 plot_combinations(studies, star=name_of(winner.items()))
 
 # %%
@@ -514,6 +516,14 @@ say(
 # | Gives no seed, and no rule for averaging over classes | A seeded, stratified split, and equal weight for each class |
 #
 # We do not repeat its Table 7, a comparison with other papers, which is also missing from our copy.
+#
+# ## Limits
+#
+# - Without the paper's figures, we cannot tell whether our build scores what its authors' did.
+# - Each protocol is one seeded split. The intervals cover the choice of test groups, and are not
+#   adjusted for the number of comparisons.
+# - Leak-free folds keep people apart, but not sources. [Where the accuracy comes from](leaks.ipynb)
+#   shows what can still be scored with no tumor in view.
 #
 # ## Summary
 

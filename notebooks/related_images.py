@@ -5,7 +5,7 @@
 #
 # A fair test keeps each person on one side of the split. Of the book's five data sets, only
 # Figshare [@figshare] says who is who. For the others, and for your own folder, `find_groups` has to
-# work it out from the pixels. In this chapter we
+# work it out from the pixels. How well can it? In this chapter we
 #
 # 1. follow the method on phantoms,
 # 2. set its thresholds on half of Figshare's people and measure it on the other half,
@@ -15,7 +15,8 @@
 # ## Prerequisites
 #
 # Correlation and logistic regression. [The data](the_data.ipynb) introduces the sets, and
-# [Groups](../docs/groups.md) is the reference for the functions used here.
+# [Groups](../docs/groups.md) is the reference for the functions used here. Other terms are in the
+# [glossary](../docs/glossary.md).
 
 # %% tags=["parameters"]
 edition = "demo"
@@ -76,11 +77,12 @@ plot_images(examples | centered, columns=4)
 # every tenth degree, mirrored and not. The cosine between two vectors is their *likeness*. SIFT
 # keypoints [@lowe2004] add copies whose outline a frame or a caption has spoiled.
 #
-# Each shortlisted pair is then aligned with an affine map, and we correlate its fine detail.
+# Each shortlisted pair is then aligned with an affine map, which may shift, turn and stretch one
+# image, and we correlate its fine detail.
 
 # %%
 # | label: fig-related-detail
-# | caption: Fine detail after alignment (top), and its product with the original's (bottom), which is bright where the two agree.
+# | caption: The phantoms' fine detail after alignment (top), and its product with the original's (bottom), which is bright where the two agree.
 from brainlib.data.groups.candidates import shortlist
 from brainlib.data.groups.comparison import Template, compare, fine_detail
 from brainlib.data.groups.poses import warp
@@ -173,7 +175,8 @@ say(
 )
 
 # %% [markdown]
-# The neighbor score is a logistic regression. The library ships the weights that this cell gives in
+# The neighbor score is a logistic regression on the measures above: the probability that two slices
+# are of one person. The library ships the weights that this cell gives in
 # the standard edition, so that `find_groups` needs no training.
 
 # %%

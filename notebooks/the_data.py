@@ -5,12 +5,16 @@
 #
 # The book uses five public sets of brain MRI slices. They have different names, but they are not
 # five independent samples, and their file counts overstate what they hold. Before training
-# anything, we look at what each set is, which images repeat within and between the sets, and where
-# their labels disagree.
+# anything, we ask:
+#
+# 1. What does each set hold?
+# 2. Which images repeat, within a set and between the sets?
+# 3. Where do their labels disagree?
 #
 # ## Prerequisites
 #
-# None. [Data](../docs/data.md) says how to get the files. Copies are found by the method of
+# None: the [glossary](../docs/glossary.md) explains the terms of MRI and of machine learning.
+# [Data](../docs/data.md) says how to get the files. Copies are found by the method of
 # [Finding related images](related_images.ipynb), which you can take as given.
 
 # %% tags=["parameters"]
@@ -30,6 +34,10 @@ sets = {name: chapter.load(name.lower()) for name in names}
 
 # %% [markdown]
 # ## Five sets
+#
+# An MRI scan is a stack of *slices* through the head, and each image here is one slice. Three types
+# of tumor occur. A *glioma* grows inside the brain, a *meningioma* on the membranes around it, and a
+# *pituitary* tumor in the gland at its base.
 #
 # Figshare [@figshare]
 # : Contrast-enhanced T1 slices of three tumor types, in three planes. It alone has patient IDs and
@@ -112,7 +120,7 @@ images[["height", "width"]] = shapes
 
 # %%
 # | label: fig-data-sizes
-# | caption: Image sizes. A marker's area grows with the number of images of that size.
+# | caption: Width against height of the images in each set, with and without a tumor, on logarithmic axes. A marker's area grows with the number of images of that size.
 from brainlib.plots.audit import plot_sizes
 
 plot_sizes(images)
@@ -252,6 +260,14 @@ say(
 # The two audits of Nickparvar crop each image to the head and correlate it in eight orientations.
 # We also align each pair, which finds copies that were tilted or stretched, and we link neighboring
 # slices where there are no IDs to recover.
+#
+# ## Limits
+#
+# - Copies are found from the pixels. Some are missed, and two very thin neighboring slices can pass
+#   for one picture.
+# - A wrong label shows here only if the same picture has another label somewhere else.
+# - Our copies of Figshare and Feltrin are lossy, and Feltrin's is a reduced subset, so its sizes
+#   are not the publisher's.
 #
 # ## Summary
 

@@ -3,12 +3,11 @@
 #
 # ## Overview
 #
-# This chapter's paper [@twoway2023]
-# asks whether a slice shows a tumor, and answers in two separate ways. One takes a
-# table of 13 statistics per slice, widens it with a small convolutional network (CNN), and lets
-# two linear classifiers vote. The other trains a U-Net on the images. The paper reports that the
-# CNN lifts the vote from 84.5% to 99.5%, and that the U-Net reaches 99.64%, against 97.28% for
-# MobileNet. This chapter builds both ways and asks:
+# This chapter's paper [@twoway2023] asks whether a slice shows a tumor, and answers in two separate
+# ways. One takes a table of 13 statistics per slice, widens it with a small convolutional network
+# (CNN), and lets two linear classifiers vote. The other trains a U-Net on the images. The paper
+# reports that the CNN lifts the vote from 84.5% to 99.5%, and that the U-Net reaches 99.64%, against
+# 97.28% for MobileNet. This chapter builds both ways and asks:
 #
 # 1. Do the CNN features help, once the baseline is a fair one?
 # 2. Does the table describe the images, or does it already know the answer?
@@ -18,7 +17,8 @@
 # ## Prerequisites
 #
 # You need scikit-learn's pipelines, the idea of a convolutional network, and the book's two
-# [protocols](../docs/evaluation.md), *as published* and *leak-free*.
+# [protocols](../docs/evaluation.md), *as published* and *leak-free*. Other terms are in the
+# [glossary](../docs/glossary.md).
 
 # %% tags=["parameters"]
 edition = "demo"
@@ -94,9 +94,8 @@ sources = {"table": recomputed if chapter.is_demo else scans, "images": recomput
 #
 # The nine are gradient boosting (GBM), Gaussian naive Bayes (GNB), extra trees (ETC), two linear
 # models (LR and SGD), a random forest (RF), a decision tree (DT), a support vector machine (SVM)
-# and nearest neighbors (k-NN), with the settings of the paper's Table 3. Some
-# settings do not exist for their classifier
-# and are left out: a number of trees for the single decision tree, and `alpha` and `binarize`,
+# and nearest neighbors (k-NN), with the settings of the paper's Table 3. Some settings do not exist
+# for their classifier and are left out: a number of trees for the single decision tree, and `alpha` and `binarize`,
 # which belong to Bernoulli and not to Gaussian naive Bayes. `gamma` has no effect on a linear SVM.
 #
 # The paper notes that SGD needs scaled features, but lists no scaling among its steps. We therefore
@@ -324,7 +323,7 @@ say(
 
 # %%
 # | label: fig-two-way-asm
-# | caption: The angular second moment by class, as published in the table and as computed from the images.
+# | caption: Histograms of the angular second moment by class, as published in the table and as computed from the images.
 from brainlib.plots.two_way import plot_column_by_class
 
 plot_column_by_class(sources, "ASM")
@@ -366,6 +365,8 @@ say(text)
 
 # %% [markdown]
 # ### Every classifier on both sources
+#
+# The columns for the images say what each classifier can do with a new slice.
 
 # %% tags=["hide-input"]
 # | label: tbl-two-way-sources
@@ -386,7 +387,7 @@ pd.DataFrame(accuracy).T.map(lambda r: f"{100 * r.accuracy:.1f}" if r else "not 
 
 # %%
 # | label: fig-two-way-baselines
-# | caption: The vote on each kind of feature, and a random forest on the original features.
+# | caption: Accuracy of the vote on each kind of feature, and of a random forest on the original features, for both sources and both protocols.
 from brainlib.plots.results import plot_confusions, plot_scores
 
 contenders = {f"voting, {kind}": (found, "voting") for kind, found in kinds.items()}
@@ -585,7 +586,7 @@ say(
 
 # %%
 # | label: fig-two-way-mobilenet-curves
-# | caption: Learning curves of the head on MobileNet.
+# | caption: Loss and accuracy by epoch of the head on MobileNet, with one leak-free pair of lines per fold.
 plot_learning_curves({protocol: curves["MobileNet", protocol] for protocol in protocols})
 
 # %%
@@ -601,7 +602,7 @@ plot_confusions({", ".join(key): result for key, result in runs.items() if "real
 
 # %%
 # | label: fig-two-way-comparison
-# | caption: The comparison of the paper's Table 7. The first four rows use the published table.
+# | caption: Accuracy of the methods in the paper's Table 7: its figures, ours with its split, and ours leak-free. The first four rows use the published table.
 table_7 = [
     f"{name} on {kind} features" for name in ["voting", "SGD"] for kind in ["original", "CNN"]
 ]
@@ -674,6 +675,13 @@ comparisons_table(
 #
 # We first trained MobileNet's head for 10 epochs and doubled that because its validation curve had
 # not settled. By then we had seen the shorter run's as-published test score, which was lower.
+#
+# ## Limits
+#
+# - Bohaju's groups are the least certain in the book, so its leak-free scores may still be too high.
+# - That the table gives the label away is our inference. Its publisher's code is not among the files.
+# - Each network is trained once per split, and the U-Net below the paper's scale, so its shortfall
+#   does not refute the paper's figure.
 #
 # ## Summary
 
