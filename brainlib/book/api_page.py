@@ -10,6 +10,8 @@ import griffe
 PACKAGE = Path(__file__).parents[1]
 IMPORT = re.compile(r"^ *from brainlib\.([\w.]+) import (?:\(([^)]*)\)|(.*))", re.MULTILINE)
 MENTION = re.compile(r"`brainlib\.([\w.]+)")
+# An item below a docstring's `Args:` or `Attributes:`.
+ITEM = re.compile(r"^ {4}([\w*]+(?:, \w+)*): ", re.MULTILINE)
 LINE_LENGTH = 88
 
 
@@ -28,7 +30,7 @@ def api_reference(pages: Iterable[str]) -> str:
     parts = {part.path: part for part in _parts(package, "\n".join(pages))}
     others = [parts[path] for path in sorted(parts) if parts[path] not in public.values()]
     for section, members in groupby(others, lambda part: part.path.split(".")[1]):
-        text.append(f"## {PACKAGE.name}.{section}")
+        text.append(f"## `{PACKAGE.name}.{section}`")
         for part in members:
             usage = f"`from {part.module.path} import {part.name}`"
             text += [f"#### `{part.name}`", usage, *_describe(part)]
@@ -109,24 +111,9 @@ def _parameters(member: griffe.Class | griffe.Function) -> Iterator[str]:
 
 
 def _docstring(member: griffe.Object) -> str:
-    """The docstring as Markdown, with each `Args:` or `Attributes:` section as a list."""
-    if member.docstring is None:
-        return ""
-    blocks = []
-    for section in member.docstring.parse("google", warnings=False):
-        if isinstance(section.value, str):
-            blocks.append(section.value)
-        elif isinstance(section, griffe.DocstringSectionAdmonition):
-            blocks.append(f"{section.title}:\n\n{section.value.description}")
-        elif isinstance(section, griffe.DocstringSectionExamples):
-            blocks += [f"```\n{example}\n```" for _, example in section.value]
-        else:
-            blocks += [
-                f"- `{getattr(item, 'name', '') or item.annotation}`: {item.description}"
-                for item in section.value
-            ]
-    # Outside code, these would start HTML, a citation or math.
-    return re.sub(r"(`+).*?\1|([<@$])", _escape, "\n\n".join(blocks), flags=re.DOTALL)
+    text = ITEM.sub(r"- `\1`: ", member.docstring.value if member.docstring else "")
+    # Outside code, these would start HTML, a citation or math, or make `a.name` a web address.
+    return re.sub(r"(`+).*?\1|https://\S+|([<@$]|\.(?=\w))", _escape, text, flags=re.DOTALL)
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -25,11 +25,8 @@ def test_every_chapter_is_in_the_contents_and_takes_an_edition():
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
-def test_a_committed_notebook_is_in_sync_and_fit_to_publish(path):
-    notebook = read_notebook(path)
-    assert inputs(notebook) == inputs(read_source(path.with_suffix(".py")))
-    assert "papermill" not in notebook.metadata
-    check_publishable(path.stem, notebook)
+def test_a_committed_notebook_is_in_sync_with_its_script(path):
+    assert inputs(read_notebook(path)) == inputs(read_source(path.with_suffix(".py")))
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from nbformat.v4 import new_output
 
 from brainlib.book.layout import BookError
 from brainlib.book.notebooks import code_cells, read_notebook
+from brainlib.book.prose import literal
 from brainlib.book.provenance import RECORD_TYPE, RunRecord
 from brainlib.book.publish import LOCAL_PATH, check_publishable, publish
 
@@ -72,6 +73,10 @@ def test_real_scans_are_refused(executed):
         (new_output("stream", text="read /mnt/scans/1.mat"), "local path"),
         (new_output("display_data", {"text/html": "<td>/mnt/scans</td>"}), "local path"),
         (new_output("display_data", {"text/plain": r"'C:\\scans\\1.mat'"}), "local path"),
+        (new_output("display_data", {"text/markdown": literal("/mnt/scans")}), "local path"),
+        (new_output("display_data", {"text/html": '<a href="file:///mnt">x</a>'}), "local path"),
+        (new_output("stream", text="fit.py:3: ConvergenceWarning: stopped"), "a warning"),
+        (new_output("stream", text="WARNING:tensorflow:5 out of 5 calls"), "a warning"),
         (new_output("stream", text="no record"), "did not reach"),
     ],
 )

@@ -2,6 +2,7 @@ import html
 import re
 
 import pytest
+import yaml
 
 from brainlib.book.layout import BookError
 from brainlib.book.site import build_site
@@ -41,6 +42,17 @@ def test_the_published_site(published):
             file, _, anchor = target.partition("#")
             assert not file.startswith("/") and (folder / (file or name)).is_file()
             assert not anchor or f'id="{anchor}"' in (folder / (file or name)).read_text()
+
+
+def test_the_opening_page_can_be_an_executed_chapter(book):
+    book.set_up(index="pass\n\n# %%\n# | label: tbl-sum\n# | caption: A sum.\n40 + 2")
+    (book.root / "notebooks/later.md").write_text("# Later\n\nSee @tbl-sum.")
+    config = book.config()
+    config["project"]["toc"] = [{"file": "notebooks/index.ipynb"}, {"file": "notebooks/later.md"}]
+    (book.root / "myst.yml").write_text(yaml.safe_dump(config))
+    assert book.command("build") == 0
+    assert '<pre class="output">42</pre>' in book.page("demo", "index")
+    assert 'href="index.html#tbl-sum"' in book.page("demo", "later")
 
 
 def test_every_demo_page_says_that_its_numbers_are_not_results(book):
