@@ -5,6 +5,7 @@ import pickle
 import uuid
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ from brainlib.identity import key_of
 T = TypeVar("T")
 CHECKSUM_BYTES = 8
 
-reused: Counter[str] = Counter()  # how often `remember` has spared this process work, by kind
+reused: Counter[str] = Counter()  # how often an entry has spared this process work, by kind
 
 
 def cache_root() -> Path:
@@ -26,9 +27,9 @@ def cache_root() -> Path:
 def write_atomically(path: str | Path, data: bytes) -> None:
     """Readers see the old file or the whole new one, whatever happens to this process."""
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(data)
         partial.replace(path)
     except OSError as error:
@@ -54,21 +55,39 @@ def store(name: str, value: Any) -> None:
     write_atomically(cache_root() / name, xxhash.xxh3_64_digest(payload) + payload)
 
 
+@dataclass(frozen=True)
+class Entry:
+    """The place of one value. Without a key (see `identity.key_of`) it keeps nothing."""
+
+    kind: str
+    key: str | None
+
+    @classmethod
+    def of_call(cls, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "Entry":
+        return cls(function.__name__.strip("_<>"), key_of((function, args, kwargs)))
+
+    def load(self) -> Any:
+        value = load(f"{self.kind}/{self.key}") if self.key else None
+        reused[self.kind] += value is not None
+        return value
+
+    def store(self, value: Any) -> None:
+        if self.key:
+            store(f"{self.kind}/{self.key}", value)
+
+    def load_or(self, compute: Callable[[], T]) -> T:
+        value = self.load()
+        if value is None:
+            value = compute()
+            self.store(value)
+        return value
+
+
 def remember(kind: str, ingredients: Any, compute: Callable[[], T]) -> T:
     """`compute()`, or its earlier answer for equal `ingredients` (see `identity.key_of`)."""
-    key = key_of(ingredients)
-    if key is None:
-        return compute()
-    value = load(f"{kind}/{key}")
-    if value is None:
-        value = compute()
-        store(f"{kind}/{key}", value)
-    else:
-        reused[kind] += 1
-    return value
+    return Entry(kind, key_of(ingredients)).load_or(compute)
 
 
 def cached_call(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """`function(*args, **kwargs)`, remembered by the function's code and its arguments."""
-    kind = function.__name__.strip("_<>")
-    return remember(kind, (function, args, kwargs), lambda: function(*args, **kwargs))
+    return Entry.of_call(function, *args, **kwargs).load_or(lambda: function(*args, **kwargs))

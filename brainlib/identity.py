@@ -29,6 +29,8 @@ PLUMBING = {
     "brainlib.progress",
 }
 SETTINGS_WITHOUT_EFFECT = {"n_jobs", "verbose"}
+# Its checks can stop work but never shape a result, so importing and calling them is not hashed.
+GUARDS = "brainlib.guards"
 
 PACKAGE = Path(__file__).parent
 _FILES = {
@@ -142,10 +144,27 @@ def _releases(module: str) -> list[str]:
     return sorted(f"{name} {importlib.metadata.version(name)}" for name in names)
 
 
+class _WithoutGuards(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self._guards: set[str] = set()
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | None:
+        if node.module != GUARDS:
+            return node
+        self._guards.update(alias.name for alias in node.names)
+        return None
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        match node.value:
+            case ast.Call(func=ast.Name(id=name)) if name in self._guards:
+                return None
+        return node
+
+
 @functools.cache
 def _parse(source: bytes) -> tuple[str, list[str]]:
     """A hash of the code alone, and every name that may be a module that it imports."""
-    tree = ast.parse(source)
+    tree = _WithoutGuards().visit(ast.parse(source))
     imports = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

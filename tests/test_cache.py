@@ -86,6 +86,14 @@ def test_a_key_follows_only_the_code_behind_it(monkeypatch, module, addition, ma
     assert (key_of(bl.LHWNet()) != before) == matters
 
 
+def test_a_guard_is_no_part_of_a_version_unless_its_answer_is_used():
+    guard = b"from brainlib.guards import check\n"
+    plain = identity.code_hash(b"def f(x):\n return x")
+    assert identity.code_hash(guard + b"def f(x):\n check(x)\n return x") == plain
+    assert identity.code_hash(guard + b"def f(x):\n x = check(x)\n return x") != plain
+    assert identity.code_hash(b"def f(x):\n check(x)\n return x") != plain
+
+
 def test_code_without_a_version_is_never_cached():
     class Mine(Hog):
         pass

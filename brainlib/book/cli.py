@@ -1,10 +1,11 @@
 """The `brainlib` command. Each subcommand imports its own machinery, so that --help is quick."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
-from brainlib.book.layout import EDITIONS, BookError
+from brainlib.book.layout import EDITIONS, SCHEDULER_VARIABLE, BookError
 from brainlib.book.starter import find_or_lay_out
 from brainlib.errors import DataError
 
@@ -13,6 +14,8 @@ def _build(arguments: argparse.Namespace) -> None:
     from brainlib.book.build import build_chapters
     from brainlib.book.site import build_site
 
+    if arguments.scheduler:
+        os.environ[SCHEDULER_VARIABLE] = arguments.scheduler  # chapters inherit it
     book = find_or_lay_out()
     build_chapters(
         book,
@@ -64,6 +67,9 @@ def _parser() -> argparse.ArgumentParser:
         help="copy a standard run over the chapters' .ipynb files and into data/",
     )
     build.add_argument("--force", action="store_true", help="run chapters that are up to date too")
+    build.add_argument(
+        "--scheduler", metavar="ADDRESS", help="compute features and folds on this Dask cluster"
+    )
     build.set_defaults(run=_build)
 
     site = commands.add_parser("site", help="build the published book's site; runs nothing")
@@ -79,7 +85,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         arguments.run(arguments)
-    except (BookError, DataError) as error:
+    except (BookError, DataError, OSError) as error:
         print(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -10,6 +10,7 @@ import yaml
 EDITIONS = ("demo", "standard", "paper")
 PUBLISHED_EDITION = "standard"
 CONFIG_NAME = "myst.yml"
+SCHEDULER_VARIABLE = "BRAINLIB_SCHEDULER"
 
 
 class BookError(Exception):

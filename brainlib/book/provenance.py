@@ -7,11 +7,14 @@ import sys
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from IPython.display import display
-from nbformat import NotebookNode
 
 from brainlib.book.prose import literal
+
+if TYPE_CHECKING:
+    from nbformat import NotebookNode  # takes a second to import, in every chapter
 
 RECORD_TYPE = "application/vnd.brainlib.run+json"
 
@@ -52,7 +55,7 @@ class RunRecord:
     reused_folds: int | None = None  # taken from the cache, so not trained in this run
 
     @classmethod
-    def of(cls, notebook: NotebookNode) -> "RunRecord | None":
+    def of(cls, notebook: "NotebookNode") -> "RunRecord | None":
         """The record in an executed notebook, or None if it never reached `finish`."""
         for cell in reversed(notebook.cells):
             for output in cell.get("outputs", []):

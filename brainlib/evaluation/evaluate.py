@@ -5,20 +5,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from brainlib.cache import cached_call
+from brainlib.cluster import on_cluster
 from brainlib.data.scans import Scans
-from brainlib.evaluation.folds import run_fold
 from brainlib.evaluation.protocols import Protocol, protocol_named
 from brainlib.evaluation.result import Result
-from brainlib.progress import progress
+from brainlib.evaluation.running import outcomes_of
 
 
-def evaluate(estimator: Any, scans: Scans, protocol: Protocol | str = "leak_free") -> Result:
+def evaluate(
+    estimator: Any, scans: Scans, protocol: Protocol | str = "leak_free", scheduler: Any = None
+) -> Result:
     """Fit a fresh copy of `estimator` on each training side, and predict each test side.
 
     The estimator is one of brainlib's methods, or any scikit-learn classifier that takes
     `Scans`, such as a `Pipeline` that starts with a descriptor. It meets test rows without their
     labels and masks. Finished folds are cached, so an interrupted run resumes.
+
+    With `scheduler`, such as "tcp://host:8786", a Dask cluster computes features and folds.
     """
     if not isinstance(scans, Scans):
         raise TypeError(f"evaluate takes Scans, not {type(scans).__name__}.")
@@ -26,10 +29,9 @@ def evaluate(estimator: Any, scans: Scans, protocol: Protocol | str = "leak_free
         protocol = protocol_named(protocol, scans)
     folds = protocol.folds(scans.grouped())
     tests = [test for _, test in folds]
-    outcomes = [
-        cached_call(run_fold, estimator, train, test.blind())
-        for train, test in progress(folds, f"{type(estimator).__name__} on {scans.name}")
-    ]
+    blind = [(train, test.blind()) for train, test in folds]
+    with on_cluster(scheduler):
+        outcomes = outcomes_of(estimator, blind, f"{type(estimator).__name__} on {scans.name}")
     rows = pd.concat(
         [test.table[["id", "label", "group"]].assign(fold=fold) for fold, test in enumerate(tests)],
         ignore_index=True,

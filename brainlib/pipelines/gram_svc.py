@@ -8,12 +8,14 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.svm import SVC
 
 from brainlib.data.splits import Split
+from brainlib.guards import check_kernel_fits
 
 
 class Kernels:
     """Kernels between some rows and the training rows, all from one matrix product."""
 
     def __init__(self, train: np.ndarray) -> None:
+        check_kernel_fits(*train.shape)
         # Centering changes no SVC and no distance, but keeps float32 products accurate.
         self.center = train.mean(axis=0, dtype=np.float64).astype(np.float32)
         self.train = np.subtract(train, self.center, dtype=np.float32)

@@ -8,6 +8,7 @@ from brainlib.data.scans import Scans
 from brainlib.features.hog import Hog
 from brainlib.features.lbp import Lbp
 from brainlib.features.wavelet import Wavelet
+from brainlib.guards import check_kernel_fits
 from brainlib.pipelines.base import ScanClassifier
 from brainlib.pipelines.gram_svc import GramSVC
 from brainlib.pipelines.product_fusion import ProductFusion
@@ -38,6 +39,11 @@ class LHWNet(ScanClassifier):
         self.seed = seed
 
     def _fit(self, scans: Scans) -> None:
+        # Before any image is described. Balancing fills every class up to the largest.
+        check_kernel_fits(
+            len(self.classes_) * scans.summary()["images"].max() if self.augment else len(scans),
+            features=2 * self.size**2,
+        )
         augmentation = Augmentation(
             self.size, flip_x=True, rotation=15, zoom=0.1, noise=10, seed=self.seed
         )
