@@ -1,7 +1,6 @@
 """The time and memory that this process and its workers use."""
 
 import contextlib
-import resource
 import sys
 import threading
 import time
@@ -68,4 +67,8 @@ def _cpu_seconds() -> float:
 
 
 def _own_peak() -> int:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource  # which Windows lacks
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RUSAGE_BYTES
