@@ -15,11 +15,17 @@ project:
         - file: notebooks/leaks.ipynb
         - file: notebooks/hybrid_ensemble.ipynb
         - file: notebooks/two_way_detection.ipynb
+    - title: Your own scans
+      children:
+        - file: notebooks/audit.ipynb
+        - file: notebooks/compare.ipynb
+        - file: notebooks/predict.ipynb
     - title: Appendix
       children:
         - file: docs/claims.md
         - file: docs/glossary.md
         - file: docs/building.md
+        - file: docs/own-scans.md
         - file: docs/data.md
         - file: data/DATASHEET.md
         - file: docs/groups.md

@@ -1,0 +1,1 @@
+"""What the chapters on your own scans are made of."""

@@ -1,0 +1,94 @@
+"""What any model says about new scans: its answers, when it abstains and where it looked."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brainlib.data.scans import Scans
+from brainlib.data.sources import ArraySource
+from brainlib.errors import DataError
+from brainlib.evaluation.people import by_person
+from brainlib.progress import progress
+
+CELLS = 8  # occlusion hides 2 x 2 of this many cells a side at a time
+
+
+def per_slice(model: Any, scans: Scans, min_confidence: float) -> pd.DataFrame:
+    """`id, group, predicted, p_<class>..., abstains, reason`.
+
+    A model with `assess` abstains by its own rule. Any other does so below `min_confidence`.
+    """
+    if not 0 <= min_confidence <= 1:
+        raise DataError(f"min_confidence is a probability from 0 to 1, not {min_confidence}.")
+    if hasattr(model, "assess"):
+        return model.assess(scans.blind())
+    if not hasattr(model, "predict_proba"):
+        raise DataError("This model gives no probabilities. Wrap it in CalibratedClassifierCV.")
+    scores = pd.DataFrame(model.predict_proba(scans.blind()), columns=model.classes_)
+    unsure = scores.max(axis=1) < min_confidence
+    answers = scans.table[["id", "group"]].assign(predicted=scores.idxmax(axis=1))
+    reasons = np.where(unsure, "unsure", "")
+    return answers.join(scores.add_prefix("p_")).assign(abstains=unsure, reason=reasons)
+
+
+def per_person(slices: pd.DataFrame) -> pd.DataFrame:
+    """The mean over each person's slices. It stands only if most of them give that answer.
+
+    One slice with a tumor outweighs any number without, so it makes `notumor` an abstention.
+    """
+    people = by_person(slices).set_index("group")
+    overall = slices["group"].map(people["predicted"])
+    agrees, answered = slices["predicted"] == overall, ~slices["abstains"]
+
+    def share(rows: pd.Series) -> pd.Series:
+        return rows.groupby(slices["group"]).mean()[people.index]
+
+    reason = np.select(
+        [
+            share(slices["reason"] == "unfamiliar") >= 0.5,
+            share(answered & ~agrees & (overall == "notumor")) > 0,
+            share(answered & agrees) <= 0.5,
+        ],
+        ["unfamiliar", "tumor in some slices", "unsure"],
+        default="",
+    )
+    return people.assign(abstains=reason != "", reason=reason).reset_index(drop=True)
+
+
+def telling_slices(slices: pd.DataFrame, people: pd.DataFrame, count: int) -> list[int]:
+    """Rows of `slices`: a person's clearest one, for `count` people with answers that vary."""
+    turn = people.groupby(
+        people["reason"].where(people["abstains"], people["predicted"])
+    ).cumcount()
+    shown = people.loc[turn.sort_values(kind="stable").index[:count]]
+    return [
+        slices.loc[slices["group"] == person, f"p_{answer}"].idxmax()
+        for person, answer in zip(shown["id"], shown["predicted"], strict=True)
+    ]
+
+
+def where_it_looked(model: Any, scans: Scans) -> list[np.ndarray]:
+    """A map from 0 to 1 for each scan, which spans its image: the model's own, or by occlusion."""
+    if hasattr(model, "locate"):
+        return list(model.locate(scans.blind()))
+    return [_occlusion(model, scan) for scan in progress(scans.blind(), "Occlusion", len(scans))]
+
+
+def _occlusion(model: Any, scan: Scans) -> np.ndarray:
+    """How far the answer's probability falls, on average, when each cell is painted over."""
+    image = scan.image(0)
+    down, across = (np.arange(side) * CELLS // side for side in image.shape)
+    windows = np.zeros(((CELLS - 1) ** 2, CELLS, CELLS), bool)
+    versions = [ArraySource.of(image)]
+    for window, (top, left) in zip(
+        windows, itertools.product(range(CELLS - 1), repeat=2), strict=True
+    ):
+        window[top : top + 2, left : left + 2] = True
+        hidden, painted = window[np.ix_(down, across)], image.copy()
+        painted[hidden] = np.median(image[hidden]) if hidden.any() else 0
+        versions.append(ArraySource.of(painted))
+    whole, *others = model.predict_proba(scan[[0] * len(versions)].with_sources(versions))
+    falls = whole.max() - np.array(others)[:, whole.argmax()]
+    return (np.tensordot(falls, windows, 1) / windows.sum(axis=0)).clip(0, 1)

@@ -1,0 +1,254 @@
+# %% [markdown]
+# # Audit your scans
+#
+# ## Overview
+#
+# Before you train on a folder, find out what a score on it would mean. This chapter puts your scans
+# through the checks that the book gave the public sets: unreadable files, duplicates, label
+# conflicts, relatives across your own split, shortcuts, and overlap with the public sets. It ends
+# with a leak-free split and a report that you can share.
+#
+# **The published page runs on synthetic phantoms with planted faults. Its numbers are not results.**
+#
+# ## Prerequisites
+#
+# [Your own scans](../docs/own-scans.md) shows how to run this with papermill or in JupyterLab, and
+# [Data](../docs/data.md) lists the files and folders that it reads. No code needs changing.
+
+# %% tags=["parameters"]
+data = ""  # your folder; leave it empty for phantoms
+labels = ""  # a CSV or xlsx table, if the folders are not the classes
+slices = ""  # of each volume, as "40-90" or "all"; by default its mask or a rule chooses
+public = True  # look for your images in the public sets that you have downloaded
+out = ""  # where to make this run's folder; by default my-runs
+edition = "demo"
+seed = 0
+
+# %% [markdown]
+# ## What is in the folder
+#
+# Files and people get pseudonyms as soon as they are read, so neither this notebook's outputs nor
+# the report shows a path. The key goes into a file of its own.
+
+# %%
+import pandas as pd
+
+import brainlib as bl
+from brainlib.book.chapter import literal
+from brainlib.own import checks
+from brainlib.own.examples import write_messy_pictures
+from brainlib.own.study import Study
+
+study = Study("audit", edition, seed, data, out)
+report = study.report
+scans = study.read(write_messy_pictures, labels, slices, tolerant=True)
+report.table(checks.class_counts(scans, study.inventory.formats))
+
+# %% [markdown]
+# The other chapters refuse a folder with an unreadable file. The audit lists such files and goes on
+# without them.
+
+# %%
+unreadable = study.left_out.loc[list(study.inventory.unreadable)]
+report.section("Unreadable files")
+report.say(f"Files that cannot be read, and are left out of all that follows: {len(unreadable):,}.")
+report.table(unreadable, whole_in=study.shareable("unreadable.csv"))
+
+# %% [markdown]
+# ## Duplicates and label conflicts
+#
+# An *exact copy* is the same file again. An *edited copy* is the same slice resized, cropped, turned
+# or saved anew, as [Finding related images](related_images.ipynb) explains.
+
+# %%
+links = checks.copy_links(scans)
+repeated = checks.duplicates(scans, links)
+report.section("Duplicates")
+report.say(
+    f"Slices that repeat another: {len(repeated):,} of {len(scans):,}. Very thin neighboring slices "
+    "that were saved as pictures can pass as edited copies."
+)
+report.table(repeated, whole_in=study.shareable("duplicates.csv"))
+
+# %% [markdown]
+# Copies with different labels cannot both be right. One person's slices can, for instance when some
+# lie above the tumor, but they deserve a look.
+
+# %%
+conflicts = checks.label_conflicts(scans, repeated)
+mislabeled = (conflicts["what"] == "copies of").sum()
+report.section("Label conflicts")
+report.say(
+    f"Images whose copies have different labels: {mislabeled:,}. People or groups with more than "
+    f"one label: {len(conflicts) - mislabeled:,}."
+)
+report.table(conflicts, whole_in=study.shareable("conflicts.csv"))
+
+# %% [markdown]
+# ## Relatives across your split
+#
+# A test image whose copy or person is in training tests memory. We look up each test image's closest
+# relative in training or validation, and each validation image's in training.
+
+# %%
+held_out = checks.relatives_across_split(scans, links)
+leaked = held_out[held_out["relative"] != checks.NONE_FOUND]
+on_split = (
+    f"Held-out slices with a relative on the training side: **{len(leaked):,} of {len(held_out):,}**."
+    if len(held_out)
+    else "No split of your own was found, so none was checked."
+)
+report.section("Relatives across your split")
+report.say(on_split)
+report.table(held_out.value_counts(["split", "relative"]).reset_index(name="slices"))
+report.table(leaked, whole_in=study.shareable("leaks.csv"))
+
+# %% [markdown]
+# ## A leak-free split
+#
+# Five folds, stratified by class, with each person or group wholly in one. For a single split, test
+# on fold 0. The private copy names your files, and is the one to train with.
+
+# %%
+from brainlib.own.report import write_csv
+
+report.section("A leak-free split")
+try:
+    split = scans.table[["id", "label", "group"]].assign(fold=checks.checked_folds(scans, seed))
+except bl.DataError as error:
+    split, on_folds = None, f"**No leak-free split can be made.** {literal(error)}"
+else:
+    on_folds = "`split.csv` has five leak-free folds. They are the ones that Compare uses."
+    write_csv(split.sort_values("id"), study.shareable("split.csv"))
+    named = split.assign(id=study.inventory.scans.table["id"])
+    write_csv(
+        named.set_axis(["file", "label", "patient", "fold"], axis=1), study.private("split.csv")
+    )
+    report.table(
+        pd.crosstab(split["label"], "fold " + split["fold"].astype(str))
+        .rename_axis(columns=None)
+        .reset_index()
+    )
+report.say(on_folds)
+
+# %% [markdown]
+# ## Shortcuts
+#
+# Two probes cannot see a tumor. One gets the file's width, height, bytes, channels and JPEG
+# coarseness, and the other the outline of the head. If either beats chance on the leak-free folds,
+# a model can earn part of its score without diagnosing anything. See
+# [Where the accuracy comes from](leaks.ipynb).
+
+# %%
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+
+from brainlib.evaluation.protocols import LeakFree
+from brainlib.features.columns import Columns
+from brainlib.features.hog import Hog
+from brainlib.features.shortcuts import FILE_PROPERTIES, HeadOutline
+from brainlib.pipelines.gram_svc import GramSVC
+
+on_files = make_pipeline(Columns(FILE_PROPERTIES), RandomForestClassifier(random_state=seed))
+on_pictures = make_pipeline(Hog(), GramSVC())
+scores = {}
+if split is not None:
+    outlines = bl.Scans.from_arrays(HeadOutline().transform(scans)).sources
+    probes = {
+        "majority class": (DummyClassifier(), scans),
+        "file properties": (on_files, checks.with_file_properties(scans, study.inventory.formats)),
+        "head outline": (on_pictures, scans.with_sources(outlines)),
+        "whole image": (on_pictures, scans),
+    }
+    scores = {name: bl.evaluate(*probe, LeakFree(seed=seed)) for name, probe in probes.items()}
+
+# %% [markdown]
+# We call a probe a shortcut when its balanced accuracy's whole interval lies above chance.
+
+# %%
+# | label: fig-audit-shortcuts
+# | caption: Leak-free scores of the probes, between always giving the most common class and seeing the whole image.
+from brainlib.evaluation.tables import metrics_table
+from brainlib.plots.results import plot_scores
+
+on_shortcuts = "Shortcuts were not probed, since that takes a leak-free split."
+report.section("Shortcuts")
+if scores:
+    chance = 1 / len(scans.classes)
+    blind = {
+        name: scores[name].interval("balanced_accuracy")
+        for name in ["file properties", "head outline"]
+    }
+    found = [f"{name}, {score}" for name, score in blind.items() if score.low > chance]
+    on_shortcuts = (
+        f"Shortcuts whose balanced accuracy beats chance ({chance:.1%}): "
+        f"**{'; '.join(found) or 'none found'}**."
+    )
+    plot_scores({"leak-free": scores}, "balanced_accuracy")
+    report.figure(
+        "What can be scored from nothing, from the file, from the outline and from the whole image."
+    )
+
+# %%
+if scores:
+    table = metrics_table(scores, ["accuracy", "balanced_accuracy"])
+    report.table(table.reset_index(names="probe"))
+report.say(on_shortcuts)
+
+# %% [markdown]
+# ## Overlap with the public sets
+#
+# Many collections are public sets under another name. A model that was trained on one of those has
+# already seen such images, so they are no external test. Phantoms are checked against phantoms.
+
+# %%
+from brainlib.data.phantoms import stand_in
+
+sets = (
+    [("phantoms for figshare", stand_in("figshare"))] if study.on_phantoms else checks.public_sets()
+)
+copies, counts = [], {}
+for name, other in sets if public else []:
+    if isinstance(other, str):
+        counts[name] = f"not checked: {other}"
+    else:
+        copies.append(checks.overlap(scans, other).assign(**{"public set": name}))
+        counts[name] = f"{len(copies[-1]):,}"
+
+# %%
+report.section("Overlap with the public sets")
+report.table(pd.DataFrame(counts.items(), columns=["public set", "your slices in it"]))
+on_overlap = "No public set was checked for overlap. `brainlib fetch` downloads them."
+if copies:
+    shared = pd.concat(copies).sort_values("id")
+    write_csv(shared, study.shareable("overlap.csv"))
+    on_overlap = (
+        f"Slices that are also in a public set: **{shared['id'].nunique():,} of {len(scans):,}**. "
+        f"Sets checked: {len(copies)} of {len(counts)}."
+    )
+report.say(on_overlap)
+
+# %% [markdown]
+# ## Limits
+#
+# - Without patient IDs, a person's other planes, sequences and visits are mostly missed.
+# - A probe that fails does not show that there is no shortcut, least of all with few people.
+#
+# ## Summary
+
+# %% tags=["hide-input"]
+report.summarize(
+    f"Slices: {len(scans):,}. Classes: {len(scans.classes)}. Unreadable files: **{len(unreadable):,}**.",
+    f"Duplicates: **{len(repeated):,}**. Images with conflicting labels: **{mislabeled:,}**.",
+    on_split,
+    on_shortcuts,
+    on_overlap,
+    on_folds,
+    "Groups are estimated, so there may be more leaks than these."
+    if scans.groups_estimated
+    else "",
+)
+
+# %%
+study.finish()

@@ -1,0 +1,186 @@
+# %% [markdown]
+# # Compare methods on your scans
+#
+# ## Overview
+#
+# This chapter scores the methods that you choose on your scans twice: with slices dealt into folds
+# at random, as most papers do, and with each person kept in one fold. It then fits the best method
+# on everything and saves it for [Predict](predict.ipynb).
+#
+# **The published page runs on synthetic phantoms, with small settings. Its numbers are not results,
+# and do not rank the methods.**
+#
+# ## Prerequisites
+#
+# [Audit](audit.ipynb) the folder first. [Your own scans](../docs/own-scans.md) shows how to run this
+# and lists the methods, and [Adding a paper](../docs/adding-a-paper.md) shows how to bring your own.
+
+# %% tags=["parameters"]
+data = ""  # your folder; leave it empty for phantoms
+labels = ""  # a CSV or xlsx table, if the folders are not the classes
+slices = ""  # of each volume, as "40-90" or "all"; by default its mask or a rule chooses
+pipelines = "hog_svc, lhw_net, locate_and_classify"
+out = ""  # where to make this run's folder; by default my-runs
+edition = "demo"
+seed = 0
+
+# %% [markdown]
+# ## The methods and the scans
+#
+# On your scans, every method has its default settings whatever the edition. `methods` is a plain
+# dictionary, to which you can add any scikit-learn classifier that takes `Scans`.
+
+# %%
+import pandas as pd
+
+import brainlib as bl
+from brainlib.book.chapter import literal
+from brainlib.own.methods import fit_on_everything, methods_named
+from brainlib.own.study import Study
+
+study = Study("compare", edition, seed, data, out)
+report = study.report
+methods = methods_named(pipelines, seed, small=study.on_phantoms)
+
+# %% [markdown]
+# Every file is read, and the folds are tried, before any training starts.
+
+# %%
+from brainlib.own.checks import checked_folds, class_counts
+from brainlib.own.examples import write_labeled_volumes
+
+scans = study.read(write_labeled_volumes, labels, slices)
+checked_folds(scans, seed)
+report.table(class_counts(scans, study.inventory.formats))
+
+# %% [markdown]
+# ## Two splits
+#
+# Both have five folds and test every slice once, so they differ only in whether a person can be on
+# both sides. Finished folds are cached, and an interrupted run resumes.
+
+# %%
+from brainlib.evaluation.protocols import LeakFree, RandomFolds
+
+protocols = {"naive": RandomFolds(seed=seed), "leak-free": LeakFree(seed=seed)}
+by_slice = {
+    split: {name: bl.evaluate(method, scans, protocol) for name, method in methods.items()}
+    for split, protocol in protocols.items()
+}
+by_person = {
+    split: {name: result.by_person() for name, result in results.items()}
+    for split, results in by_slice.items()
+}
+
+# %% [markdown]
+# A volume's label belongs to its person and not to each slice, so with volumes we go by the score
+# per person, from the mean probabilities of their slices.
+
+# %%
+# | label: fig-compare-scores
+# | caption: Each method under a naive and a leak-free split. On the published page, these are phantom numbers.
+from brainlib.plots.results import plot_confusions, plot_scores
+
+unit, scores = ("person", by_person) if "volume" in scans.table else ("slice", by_slice)
+report.section("Scores")
+plot_scores(scores, "balanced_accuracy")
+report.figure(
+    f"Per {unit}. The naive split deals slices at random, and the leak-free one keeps each person in one fold."
+)
+
+# %% [markdown]
+# The intervals resample people. The last column is paired on the same answers.
+
+# %%
+from brainlib.evaluation.result import paired_difference
+from brainlib.evaluation.tables import metrics_table
+
+for per, results in {"slice": by_slice, "person": by_person}.items():
+    naive, clean = results["naive"], results["leak-free"]
+    table = metrics_table(clean, ["balanced_accuracy", "accuracy"]).add_prefix("leak-free ")
+    table["naive accuracy"] = metrics_table(naive)["accuracy"]
+    table["naive minus leak-free"] = [
+        paired_difference(naive[m], clean[m]).points() for m in methods
+    ]
+    report.say(f"**Per {per}**, with 95% intervals:")
+    report.table(table.reset_index(names="method"))
+
+# %% [markdown]
+# Every answer behind those tables goes into two files.
+
+# %%
+from brainlib.own.report import write_csv
+
+for file, results in {"slices.csv": by_slice, "people.csv": by_person}.items():
+    answers = {(m, split): results[split][m].predictions for m in methods for split in protocols}
+    rows = pd.concat(answers, names=["method", "split"]).reset_index(["method", "split"])
+    write_csv(rows.sort_values(["method", "split", "id"]), study.shareable(file))
+
+# %% [markdown]
+# ## The best method
+#
+# The best is the one with the highest leak-free balanced accuracy, and among equals the first that
+# you named.
+
+# %%
+clean = scores["leak-free"]
+balanced = {name: result.interval("balanced_accuracy") for name, result in clean.items()}
+best = max(balanced, key=lambda name: balanced[name].value)
+leads = {name: paired_difference(clean[best], clean[name]) for name in methods if name != best}
+close = [name for name, lead in leads.items() if lead.low <= 0]
+
+# %%
+# | label: fig-compare-confusion
+# | caption: The best method's leak-free answers.
+report.section("The best method")
+plot_confusions({best: clean[best]}, columns=2)
+report.figure(f"Its leak-free answers, per {unit}.")
+
+# %% [markdown]
+# We fit it on all the scans, save it, and check that the file gives the same probabilities. A model
+# can hold features from which its training images could be redrawn, so it goes with the private
+# files.
+
+# %%
+import numpy as np
+
+model = fit_on_everything(methods[best], scans)
+notes = {
+    "method": best,
+    "trained on": f"{len(scans):,} {'synthetic phantom ' if study.on_phantoms else ''}slices",
+    "leak-free balanced accuracy": f"{balanced[best]} per {unit}",
+    "phantoms": study.on_phantoms,
+}
+own_code = bl.save_model(model, study.private("model.brainlib"), notes)
+loaded, few = bl.load_model(study.private("model.brainlib"), own_code), scans[:8].blind()
+np.testing.assert_allclose(loaded.predict_proba(few), model.predict_proba(few), atol=1e-5)
+
+# %% [markdown]
+# ## Limits
+#
+# - The winner was picked on the folds that score it, which flatters it a little.
+# - All scores are for new people from the same source. Another scanner is another question.
+# - Where masks chose the slices, the score is for slices that are known to show the tumor.
+#
+# ## Summary
+
+# %% tags=["hide-input"]
+inflation = paired_difference(scores["naive"][best], clean[best])
+report.summarize(
+    f"Best: **{literal(best)}**, with a leak-free balanced accuracy of **{balanced[best]}** per "
+    f"{unit}. Chance is {1 / len(scans.classes):.1%}.",
+    f"Its accuracy is not clearly above that of {literal(', '.join(close))}." if close else "",
+    "It was picked on the folds that score it, which flatters it a little." if leads else "",
+    f"A naive split changes its accuracy by {inflation.points()}.",
+    "Groups are estimated, so some leakage may remain." if scans.groups_estimated else "",
+    "Masks chose the slices of some volumes, so expect less on volumes that have none."
+    if "mask" in set(scans.table.get("chosen_by", []))
+    else "",
+    f"It is fitted on all {len(scans):,} slices and saved as `private/model.brainlib`.",
+    f"The model holds your own code. Give Predict `trusted`: {literal(','.join(own_code))}"
+    if own_code
+    else "",
+)
+
+# %%
+study.finish()

@@ -1,0 +1,186 @@
+# %% [markdown]
+# # Predict on new scans
+#
+# ## Overview
+#
+# This chapter applies a saved model to new scans. It writes the probabilities per slice and per
+# person, marks where the model abstains, and shows where it looked. It is for research only, and
+# none of its answers is a diagnosis.
+#
+# **The published page runs on synthetic phantoms. Its numbers are not results.**
+#
+# ## Prerequisites
+#
+# A model from [Compare](compare.ipynb) or from `bl.save_model`. [Your own scans](../docs/own-scans.md)
+# shows how to run this. The scans need no labels: put each person in a folder of their own, or leave
+# it to the DICOM headers and the names of the volumes.
+
+# %% tags=["parameters"]
+model = ""  # a saved model; leave it and `data` empty for phantoms
+data = ""  # your folder, or one file
+labels = ""  # a CSV or xlsx table, if you need one to say who is who
+slices = ""  # of each volume, as "40-90" or "all"; by default its mask or a rule chooses
+min_confidence = 0.7  # for a model that has no rule of its own for abstaining
+pictures = 6  # how many slices the report shows; 0 for none
+trusted = ""  # your own classes and functions in the model, as module.name
+out = ""  # where to make this run's folder; by default my-runs
+edition = "demo"
+seed = 0
+
+# %% [markdown]
+# ## The model
+#
+# With no model given, we train a small one on phantoms and save it. That one is never applied to
+# your scans.
+
+# %%
+import brainlib as bl
+from brainlib.book.chapter import literal
+from brainlib.data.phantoms import make_phantoms
+from brainlib.own.methods import methods_named
+from brainlib.own.study import Study
+
+study = Study("predict", edition, seed, data, out)
+report, path = study.report, str(model)
+if model and study.on_phantoms:
+    study.keep_unpublished()
+elif not model and not study.on_phantoms:
+    raise bl.DataError("Set `model` to a saved model, such as the one that Compare writes.")
+elif not model:
+    (method,) = methods_named("locate_and_classify", seed, small=True).values()
+    path, training = (
+        study.private("model.brainlib"),
+        make_phantoms(people_per_class=8, slices=3, duplicates=0),
+    )
+    bl.save_model(method.fit(training), path, {"phantoms": True})
+
+# %% [markdown]
+# Loading runs no code from the file. Its manifest says what the model knows and how it views an
+# image.
+
+# %%
+import pandas as pd
+
+classifier = bl.load_model(path, trusted.replace(",", " ").split())
+manifest = bl.describe_model(path)
+notes = manifest["notes"]
+from_phantoms = notes.pop("phantoms", False)
+facts = {
+    "estimator": type(classifier).__name__,
+    "classes": ", ".join(map(str, manifest["classes"])),
+    "pixels": manifest["preprocessing"]["pixels"],
+    **{
+        name: notes[name]
+        for name in ["method", "trained on", "leak-free balanced accuracy"]
+        if name in notes
+    },
+}
+report.section("The model")
+report.table(pd.DataFrame(facts.items(), columns=["the model's", "value"]))
+
+# %% [markdown]
+# ## The scans
+
+# %%
+from brainlib.own.examples import write_new_people
+
+scans = study.read(write_new_people, labels, slices, classes=[*map(str, manifest["classes"])])
+
+# %% [markdown]
+# ## Answers and abstentions
+#
+# `LocateAndClassify` has its own rule: it abstains on a slice when it is *unsure*, or when the slice
+# is *unfamiliar*, unlike any that it was trained on. Other models abstain only when their highest
+# probability is below `min_confidence`. That is a plain threshold, and such a model can be sure of
+# a picture that is no brain at all.
+
+# %%
+from brainlib.own.answers import per_person, per_slice
+
+by_slice = per_slice(classifier, scans, min_confidence)
+extra = scans.table.reindex(columns=["slice", "label"]).dropna(axis=1, how="all")
+by_slice = by_slice.join(extra)
+on_abstaining = (
+    "The model abstains by its own rule, on slices that it is unsure of or that are unfamiliar."
+    if hasattr(classifier, "assess")
+    else f"A slice abstains when its highest probability is below {min_confidence:.0%}. This "
+    "model cannot tell that an image is unlike its training scans."
+)
+
+# %% [markdown]
+# A person's answer is the class with the highest mean probability. It stands only if more than half
+# of their slices give it without abstaining, and `notumor` stands only if no slice gives a tumor.
+# `predicted` is filled in either way, so read it together with `abstains`.
+
+# %%
+people = per_person(by_slice).sort_values("id")
+report.section("Per person")
+report.table(people, whole_in=study.shareable("people.csv"))
+report.section("Per slice")
+report.table(by_slice.sort_values("id"), whole_in=study.shareable("slices.csv"))
+
+# %% [markdown]
+# For your own use, the same tables are also written with the real names beside the pseudonyms.
+
+# %%
+from brainlib.own.report import write_csv
+
+real = study.inventory.scans.table
+named = by_slice.assign(file=real["id"], patient=real["group"])
+write_csv(named, study.private("slices.csv"))
+first = named.groupby("group")[["patient", "file"]].first().rename(columns={"file": "first file"})
+write_csv(people.join(first, on="id"), study.private("people.csv"))
+
+# %% [markdown]
+# ## Where the model looked
+#
+# `LocateAndClassify` gives its own map of where the tumor is. For any other model we use occlusion:
+# we paint over one square of the slice at a time, and tint the places where that lowers the
+# probability of the answer. Neither map is a segmentation.
+
+# %%
+# | label: fig-predict-looked
+# | caption: One slice per person, tinted where the model looked. On the published page, these are phantoms.
+from brainlib.own.answers import telling_slices, where_it_looked
+from brainlib.plots.heat_maps import plot_heat_maps
+
+if rows := telling_slices(by_slice, people, pictures):
+    titles = [
+        f"{row['id']} of {row['group']}\n"
+        + (
+            f"abstains: {row['reason']}"
+            if row["abstains"]
+            else f"{row['predicted']}, {row[f'p_{row.predicted}']:.0%}"
+        )
+        for _, row in by_slice.loc[rows].iterrows()
+    ]
+    plot_heat_maps(scans[rows], where_it_looked(classifier, scans[rows]), titles)
+    how = "the model's own map" if hasattr(classifier, "locate") else "by occlusion"
+    report.section("Where the model looked")
+    report.figure(
+        f"One slice per person, tinted where the model looked ({how}). Check the slices for burned-in names before you share this."
+    )
+
+# %% [markdown]
+# ## Summary
+
+# %% tags=["hide-input"]
+answered = people[~people["abstains"]]
+tally = ", ".join(
+    f"{literal(name)} {n:,}" for name, n in answered["predicted"].value_counts().items()
+)
+who = "Estimated groups" if scans.groups_estimated else "People"
+report.summarize(
+    "**The model was trained on synthetic phantoms, so its answers mean nothing on real scans.**"
+    if from_phantoms
+    else "",
+    f"{who} with an answer: **{len(answered):,} of {len(people):,}** ({tally or 'none'}).",
+    f"Slices that abstain: {by_slice['abstains'].sum():,} of {len(by_slice):,}. {on_abstaining}",
+    f"The model can only answer {literal(facts['classes'])}, whatever the scan shows.",
+    "Patient IDs are missing, so a group may mix people or hold only part of one."
+    if scans.groups_estimated
+    else "",
+)
+
+# %%
+study.finish()
