@@ -9,7 +9,6 @@ from brainlib import cache
 from brainlib.cluster import cluster_is_active
 from brainlib.data.scans import Scans
 from brainlib.evaluation.folds import run_fold
-from brainlib.features.base import Descriptor
 from brainlib.progress import progress
 
 Fold = tuple[Scans, Scans]  # the training side, and the blind test side
@@ -43,9 +42,9 @@ def _numbered_outcome(number: int, estimator: Any, train: Scans, test: Scans) ->
     return number, run_fold(estimator, train, test)
 
 
-def _descriptors_in(value: Any) -> Iterator[Descriptor]:
+def _descriptors_in(value: Any) -> Iterator[Any]:
     """Those among an estimator's settings, at any depth."""
-    if isinstance(value, Descriptor):
+    if hasattr(type(value), "describe_batch"):  # by its shape: evaluation imports no features
         yield value
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
