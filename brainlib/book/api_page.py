@@ -18,11 +18,8 @@ LINE_LENGTH = 88
 def api_reference(pages: Iterable[str]) -> str:
     """Markdown on the public names, and on whatever the given pages import or name."""
     package = griffe.load(PACKAGE.name, search_paths=[PACKAGE.parent], allow_inspection=False)
-    public = {
-        name: member.final_target
-        for name, member in sorted(package.members.items(), key=lambda item: item[0].casefold())
-        if isinstance(member, griffe.Alias) and member.target_path.startswith(f"{PACKAGE.name}.")
-    }
+    names = sorted(package.imports, key=str.casefold)
+    public = {name: found for name in names if (found := _find(package, name))}
     text = ["## Public names", "These come with `import brainlib as bl`."]
     for name, member in public.items():
         text += [f"### `bl.{name}`", *_describe(member)]
@@ -37,24 +34,27 @@ def api_reference(pages: Iterable[str]) -> str:
     return "\n\n".join(text)
 
 
-def _parts(
-    package: griffe.Module | griffe.Object | griffe.Alias, text: str
-) -> Iterator[griffe.Object]:
+def _parts(package: griffe.Object | griffe.Alias, text: str) -> Iterator[griffe.Object]:
     paths = [
         f"{module}.{name}"
         for module, wrapped, plain in IMPORT.findall(text)
         for name in re.findall(r"\w+", (wrapped or plain).partition("#")[0])
     ]
     for path in [*paths, *MENTION.findall(text)]:
-        try:
-            found = package[path]
-        except KeyError:  # such as the module that a tutorial has its reader write
-            continue
-        found = found.final_target if found.is_alias else found
-        if found.is_module:
+        found = _find(package, path)
+        if found and found.is_module:
             yield from (m for m in _own_members(found) if m.is_class or m.is_function)
-        elif found.parent.is_module:
+        elif found and found.parent and found.parent.is_module:
             yield found
+
+
+def _find(package: griffe.Object | griffe.Alias, path: str) -> griffe.Object | None:
+    """None for a name that is not there, such as one that a tutorial has its reader write."""
+    try:
+        found = package[path]
+        return found.final_target if found.is_alias else found
+    except (KeyError, griffe.AliasResolutionError):
+        return None
 
 
 def _own_members(parent: griffe.Object) -> list[griffe.Object]:

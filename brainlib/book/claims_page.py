@@ -97,7 +97,7 @@ def _read_table(html: str, label: str | None) -> Iterator[Claim]:
             ", ".join(cells[:depth]),
             row[VERDICT],
             row.get(PAPER, ""),
-            row.get(AS_PUBLISHED, row.get(DIFFERENCE, "")),
+            row.get(AS_PUBLISHED) or row.get(DIFFERENCE, ""),
             row.get(LEAK_FREE, "").removesuffix(", estimated groups"),
             label,
         )

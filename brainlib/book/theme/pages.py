@@ -58,7 +58,7 @@ def render_site(site: Path, html: Path, modules: Path) -> None:
         renderer = Renderer(site / "public", html / "assets")
         environment.globals["banner"] = renderer.render(banner["mdast"])
     _copy_assets(modules, html / "assets")
-    searchable = []
+    searchable: list[dict[str, str]] = []
 
     for before, entry, after in zip([None, *entries], entries, [*entries[1:], None], strict=False):
         page = _read(site / "content" / f"{entry['slug']}.json")
