@@ -95,6 +95,7 @@ report.figure(
 from brainlib.evaluation.result import paired_difference
 from brainlib.evaluation.tables import metrics_table
 
+report.section("Scores with their intervals")
 for per, results in {"slice": by_slice, "person": by_person}.items():
     naive, clean = results["naive"], results["leak-free"]
     table = metrics_table(clean, ["balanced_accuracy", "accuracy"]).add_prefix("leak-free ")

@@ -136,7 +136,7 @@ write_csv(people.join(first, on="id"), study.private("people.csv"))
 #
 # `LocateAndClassify` gives its own map of where the tumor is. For any other model we use occlusion:
 # we paint over one square of the slice at a time, and tint the places where that lowers the
-# probability of the answer. Neither map is a segmentation.
+# odds of the answer. Neither map is a segmentation.
 
 # %%
 # | label: fig-predict-looked

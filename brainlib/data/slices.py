@@ -19,7 +19,8 @@ UPRIGHT = {
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """
+    """Its values after any rescale, and where it lies, as far as the file says.
+
     Attributes:
         steps: (2, 3), the move in the body from one row to the next, and from one column to the
             next, in millimeters along `LEFT`, `BACK` and `UP`.
@@ -49,7 +50,8 @@ class Slice:
         along = self.steps @ wanted.T
         if abs(along[0, 1] * along[1, 0]) > abs(along[0, 0] * along[1, 1]):
             image, along = image.T, along[::-1]
-        return np.ascontiguousarray(np.flip(image, np.flatnonzero(np.diag(along) < 0).tolist()))
+        down, across = np.where(np.diag(along) < 0, -1, 1)
+        return np.ascontiguousarray(image[::down, ::across])
 
 
 def stretch(values: np.ndarray, window: tuple[float, float] | None = None) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from brainlib.data.scans import Scans
 from brainlib.data.sources import ArraySource
@@ -70,14 +71,14 @@ def telling_slices(slices: pd.DataFrame, people: pd.DataFrame, count: int) -> li
 
 
 def where_it_looked(model: Any, scans: Scans) -> list[np.ndarray]:
-    """A map from 0 to 1 for each scan, which spans its image: the model's own, or by occlusion."""
+    """A map for each scan, which spans its image: the model's own, or by occlusion."""
     if hasattr(model, "locate"):
         return list(model.locate(scans.blind()))
     return [_occlusion(model, scan) for scan in progress(scans.blind(), "Occlusion", len(scans))]
 
 
 def _occlusion(model: Any, scan: Scans) -> np.ndarray:
-    """How far the answer's probability falls, on average, when each cell is painted over."""
+    """How far the answer's log-odds fall, on average, when each cell is painted over."""
     image = scan.image(0)
     down, across = (np.arange(side) * CELLS // side for side in image.shape)
     windows = np.zeros(((CELLS - 1) ** 2, CELLS, CELLS), bool)
@@ -90,5 +91,6 @@ def _occlusion(model: Any, scan: Scans) -> np.ndarray:
         painted[hidden] = np.median(image[hidden]) if hidden.any() else 0
         versions.append(ArraySource.of(painted))
     whole, *others = model.predict_proba(scan[[0] * len(versions)].with_sources(versions))
-    falls = whole.max() - np.array(others)[:, whole.argmax()]
-    return (np.tensordot(falls, windows, 1) / windows.sum(axis=0)).clip(0, 1)
+    # In odds, since a probability near 100% hardly moves whatever is hidden.
+    odds = logit(np.array([whole, *others], float)[:, whole.argmax()].clip(1e-12, 1 - 1e-12))
+    return (np.tensordot(odds[0] - odds[1:], windows, 1) / windows.sum(axis=0)).clip(0)

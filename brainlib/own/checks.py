@@ -101,7 +101,7 @@ def with_file_properties(scans: Scans, formats: Sequence[str]) -> Scans:
     properties = np.zeros((len(scans), len(FILE_PROPERTIES)))
     if is_picture.any():
         properties[is_picture] = file_properties(scans[is_picture])
-    for row in np.flatnonzero(~is_picture):
+    for row in np.flatnonzero(~is_picture).tolist():
         properties[row, :2] = scans.image(row).shape[::-1]
     return scans.assign(**dict(zip(FILE_PROPERTIES, properties.T, strict=True)))
 

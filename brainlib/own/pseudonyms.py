@@ -30,6 +30,14 @@ def leak_proof(scans: Scans) -> Scans:
     return scans.with_groups([people[name] for name in scans.groups], estimated=False)
 
 
+def with_people(scans: Scans) -> Scans:
+    """Groups for answering: two known patients stay two, and only the rest are estimated."""
+    unknown, groups = scans.table["group"].isna().to_numpy(), scans.groups.astype(object)
+    if unknown.any():
+        groups[unknown] = find_groups(scans[unknown])
+    return scans.with_groups(groups, estimated=bool(unknown.any()))
+
+
 def pseudonymized(scans: Scans) -> Scans:
     """The same rows, with numbers for ids, groups and volumes, and no other text from a path.
 

@@ -35,11 +35,12 @@ class Report:
     def __init__(self, title: str, banner: str) -> None:
         self._title, self._banner = title, banner
         self._summary = ""
-        self._parts: list[Markup] = []
+        self._sections: dict[str, list[Markup]] = {}
+        self._parts: list[Markup] = []  # of the current section
 
     def section(self, title: str) -> None:
-        """A heading in the report alone, since the notebook has its own."""
-        self._parts.append(Markup("<h2>{}</h2>").format(title))
+        """Start a section of the report, or start it afresh when a cell is run again."""
+        self._sections[title] = self._parts = []
 
     def say(self, text: str) -> None:
         say(text)
@@ -57,7 +58,8 @@ class Report:
         if table.empty:
             return
         shown = table if whole_in is None else table.head(MOST_ROWS)
-        html = shown.to_html(index=False, border=0, na_rep="", float_format="{:.2f}".format)
+        shown = shown.astype(object).where(shown.notna(), "").map(_rounded)
+        html = shown.to_html(index=False, border=0)
         display({"text/html": html, "text/plain": shown.to_string(index=False)}, raw=True)
         self._parts.append(Markup('<div class="scroll">{}</div>').format(Markup(html)))
         if whole_in is not None and len(shown) < len(table):
@@ -77,10 +79,14 @@ class Report:
             title=self._title,
             banner=_html(self._banner),
             summary=_html(self._summary),
-            parts=self._parts,
+            sections=self._sections,
             footer=footer,
         )
         write_atomically(path, page.encode("utf-8", "backslashreplace"))
+
+
+def _rounded(cell: object) -> str:
+    return f"{cell:.2f}" if isinstance(cell, float) else str(cell)
 
 
 def _html(markdown: str) -> Markup:

@@ -19,7 +19,7 @@ from brainlib.data.scans import Scans
 from brainlib.data.volumes import BY_RULE, RULE
 from brainlib.errors import DataError
 from brainlib.evaluation.result import ESTIMATED_GROUPS
-from brainlib.own.pseudonyms import leak_proof, numbered, pseudonymized
+from brainlib.own.pseudonyms import leak_proof, numbered, pseudonymized, with_people
 from brainlib.own.report import Report, write_csv
 
 RUNS = "my-runs"
@@ -107,8 +107,8 @@ class Study:
         if classes is None:
             scans = pseudonymized(leak_proof(found.scans))
             _refuse_people_as_classes(scans)
-        else:  # nothing is split, so two people stay two even if they share an image
-            scans = pseudonymized(found.scans.grouped())
+        else:
+            scans = pseudonymized(with_people(found.scans))
             known, given = {*map(fold, classes), *KNOWN_CLASSES}, scans.table["label"]
             # Any other folder may bear a person's name.
             scans = scans.assign(label=given.where(given.map(str).map(fold).isin(known)))
@@ -133,8 +133,11 @@ class Study:
 
     def _describe(self, scans: Scans) -> None:
         table = scans.table
-        unit = "groups" if scans.groups_estimated else "people"
-        text = f"We read {len(scans):,} slices. Their {unit} number {table['group'].nunique():,}."
+        unit = "Groups" if scans.groups_estimated else "People"
+        count = table["group"].nunique()
+        text = f"Slices: {len(scans):,}. {unit}: {count:,}."
+        if (given := self.inventory.scans.table["group"].nunique()) > count:
+            text += f" There are {given:,} patients, but those who share an image count as one."
         if scans.groups_estimated:
             text += f" Patient IDs are missing. {ESTIMATED_GROUPS}"
         if documents := len(self.inventory.documents):

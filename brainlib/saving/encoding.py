@@ -23,7 +23,8 @@ MAPPINGS = {"dict": dict, "bunch": Bunch}
 
 
 class Encoder:
-    """
+    """Describes a model, and notes on the way what its manifest needs.
+
     Attributes:
         parts: what the tree refers to by position.
         foreign: the names in the tree that loading takes only on the user's word.

@@ -49,7 +49,7 @@ def test_a_person_is_unfamiliar_when_half_of_their_slices_are():
 def test_occlusion_finds_the_one_pixel_that_matters():
     (heat,) = where_it_looked(CornerReader(), scans_at(90))
     assert np.unravel_index(heat.argmax(), heat.shape) == (12 // 5, 70 // 10)
-    assert heat.max() == pytest.approx(0.9)
+    assert heat.max() == pytest.approx(np.log(9) - np.log(1e-12))
     assert not heat[:, :6].any()
 
 

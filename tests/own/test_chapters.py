@@ -82,6 +82,7 @@ def test_the_key_alone_links_pseudonyms_to_files(data):
     (data / "glioma").rename(data / "secret person")
     study = Study("predict", "demo", 0, data)
     scans = study.read(example=None, classes=[ODD_CLASS])
+    study.report.section("All")
     study.report.table(scans.table, whole_in=study.shareable("all.csv"))
     study.finish()
     assert all(b"secret" not in path.read_bytes() for path in study.shareable("").iterdir())

@@ -5,7 +5,7 @@ import pytest
 import brainlib as bl
 from brainlib.evaluation.protocols import LeakFree
 from brainlib.own import checks
-from brainlib.own.pseudonyms import leak_proof, pseudonymized
+from brainlib.own.pseudonyms import leak_proof, pseudonymized, with_people
 
 
 @pytest.fixture
@@ -43,6 +43,8 @@ def test_a_copy_joins_two_patients_but_a_blank_does_not(strangers):
     images = [strangers.image(0), strangers.image(1), strangers.image(0), blank, blank]
     scans = bl.Scans.from_arrays(images, groups=list("abcab"))
     assert pd.factorize(leak_proof(scans).groups)[0].tolist() == [0, 1, 0, 0, 1]
+    partly_known = with_people(scans[[0, 2, 0, 0]].assign(group=["a", "c", None, None]))
+    assert pd.factorize(partly_known.groups)[0].tolist() == [0, 1, 2, 2]
     assert checks.overlap(scans[:2], strangers[1:5])["id"].tolist() == ["scans-1"]
     in_volumes = scans.assign(volume=["v", None, "v", None, None])
     assert checks.copy_links(in_volumes)[["first", "second"]].to_numpy().tolist() == [[3, 4]]
