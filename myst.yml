@@ -15,6 +15,7 @@ project:
         - file: notebooks/leaks.ipynb
         - file: notebooks/hybrid_ensemble.ipynb
         - file: notebooks/two_way_detection.ipynb
+        - file: notebooks/speed.ipynb
     - title: Your own scans
       children:
         - file: notebooks/audit.ipynb
@@ -30,6 +31,7 @@ project:
         - file: data/DATASHEET.md
         - file: docs/groups.md
         - file: docs/evaluation.md
+        - file: docs/scaling.md
         - file: docs/api.md
         - pattern: docs/*.md  # contributing.md, and any new page
   numbering:

@@ -44,8 +44,13 @@ class ClusterBackend(DaskDistributedBackend):
         tasks = [functools.partial(f, *args, **kwargs) for f, args, kwargs in func.items]
         func.items = [(functools.partial(_run, task, _version(task)), (), {}) for task in tasks]
         future = super().submit(func, callback)
-        # Otherwise joblib waits forever for a task that Dask has given up on.
-        future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
+
+        def report_failure(done: Future) -> None:
+            """Otherwise joblib waits forever for a task that Dask has given up on."""
+            if error := done.exception():
+                callback(error)
+
+        future.add_done_callback(report_failure)
         return future
 
 

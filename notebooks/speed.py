@@ -1,0 +1,617 @@
+# %% [markdown]
+# # Speed and scale
+#
+# ## Overview
+#
+# People run a research book many times, so waiting is its main cost. This chapter times the
+# library beside what you could write without it, checks how it grows with the number of images,
+# and ends with a list of the targets that it meets and misses.
+#
+# ## Prerequisites
+#
+# The [LHW-Net chapter](lhw_net.ipynb) explains the method that most of the timings use.
+# [Scaling](../docs/scaling.md) describes the cache, what happens after a fault, and clusters.
+
+# %% tags=["parameters"]
+edition = "demo"
+seed = 0
+share = 1.0  # of the images in the side-by-side timings; lower it for a quick look
+
+# %%
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import brainlib as bl
+from brainlib.book.chapter import Chapter, literal, say
+
+chapter = Chapter(edition, seed, minutes={"demo": 1, "standard": 22, "paper": 22})
+
+# %% [markdown]
+# ## How we measure
+#
+# Each measurement starts a new Python process with an empty cache. Only the downloaded weights
+# and the networks converted from them are kept, and the system may hold the image files in
+# memory. Each is taken once, so differences of a few percent mean nothing. It is then remembered
+# until its code, its input or the hardware changes, or until the machine is idle if it was not.
+#
+# The inputs are random draws from the public sets, in folders by class and person. No code was
+# tuned on them. The demo edition uses a few phantoms, and measures inside this notebook's process.
+
+# %%
+from brainlib.benchmarks import inputs, library, machine, scripts, workloads
+from brainlib.benchmarks.bench import Bench
+from brainlib.benchmarks.interfaces import CALL, INTERFACES
+from brainlib.benchmarks.targets import Targets
+
+bench, targets = Bench(in_process=chapter.is_demo), Targets()
+br35h, nickparvar = chapter.load("br35h"), chapter.load("nickparvar")
+
+
+def sizes(*counts: int, fewest: int = 32) -> list[int]:
+    """The numbers of images for a small and a large input."""
+    scale = chapter.pick(demo=0, standard=share, paper=share)
+    return sorted({max(fewest, round(scale * count)) for count in counts})
+
+
+say(f"The machine has {literal(machine.hardware())}.")
+
+# %% [markdown]
+# ## LHW-Net, from files to predictions
+#
+# Three programs read the same Br35H [@br35h] files, train on four fifths of the groups without
+# augmentation, and predict the rest. The time is that of the whole process.
+#
+# - The **plain script** is a loop over scikit-image's and PyWavelets' descriptors, then
+#   scikit-learn's linear `SVC(probability=True)` and nearest neighbors. We stop it at `limit`.
+# - The **competent script** describes the images in two processes, and gives each SVC a Gram matrix.
+# - The **library** is `load_scans`, `LHWNet.fit` and `predict`. The folders name each image's group,
+#   so it does not have to [estimate them](../docs/groups.md), which takes extra time.
+
+# %%
+# | label: tbl-speed-lhw
+# | caption: LHW-Net from files to predictions. The last column is a program's time over the library's. A script that was stopped has no accuracy, and its ratio is a lower bound.
+limit = 330  # seconds
+lhw_folders = {count: inputs.as_files(br35h, count) for count in sizes(300, 3000, fewest=60)}
+warnings.filterwarnings("ignore", ".*`probability`")  # deprecated, but what scripts still use
+programs = {
+    "library": library.lhw_net,
+    "competent script": scripts.competent_lhw_net,
+    "plain script": scripts.plain_lhw_net,
+}
+rows = {}
+for count, folder in lhw_folders.items():
+    for name, program in programs.items():
+        run = bench.time(program, folder, limit=limit)
+        rows[count, name] = {
+            "seconds": run.whole.seconds,
+            "CPU seconds": run.whole.cpu_seconds,
+            "finished": run.work is not None,
+            "accuracy": np.nan if run.value is None else run.value,
+        }
+lhw = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["images", "program"])
+lhw["ratio"] = lhw["seconds"] / lhw["seconds"].groupby("images").transform("first")
+lhw.round({"seconds": 1, "CPU seconds": 1, "ratio": 2}).assign(
+    accuracy=lhw["accuracy"].map("{:.1%}".format, na_action="ignore").fillna("")
+)
+
+# %% tags=["hide-input"]
+from pathlib import Path
+
+most = max(lhw_folders)
+ours, competent, plain = (lhw.loc[most, name] for name in programs)
+lead = f"{'' if plain['finished'] else 'at least '}{plain['ratio']:.1f} times"
+undecided = most < 3000 or (not plain["finished"] and plain["ratio"] < 15)
+targets.judge(
+    "LHW-Net 15 times as fast as the plain script, on 3,000 images",
+    f"{lead}, on {most:,} images",
+    None if undecided else plain["ratio"] >= 15,
+    f"This run used only {most:,} images."
+    if most < 3000
+    else f"The library took {ours['seconds']:.0f} s, and the script "
+    f"{'took' if plain['finished'] else 'was stopped after'} {plain['seconds']:.0f} s.",
+)
+
+# The two scripts are the same classifier, so either can stand for it.
+gaps = {}
+for count, folder in lhw_folders.items():
+    name = "plain script" if lhw.loc[(count, "plain script"), "finished"] else "competent script"
+    tested = len(list(Path(folder).glob("test/*/*/*")))
+    gap = 100 * (lhw.loc[(count, "library"), "accuracy"] - lhw.loc[(count, name), "accuracy"])
+    gaps[f"{gap:+.1f} points against the {name} on {tested} test images"] = gap
+targets.judge(
+    "LHW-Net as accurate as the scripts, within a point",
+    "; ".join(gaps),
+    all(abs(gap) <= 1 for gap in gaps.values()),
+    f"The library scores {' and '.join(gaps)}. It calibrates the SVCs' probabilities on whole "
+    "groups, and the scripts on random images. It also keeps a vote of zero from erasing the others.",
+)
+targets.judge(
+    "LHW-Net faster than the competent script",
+    f"{competent['ratio']:.2f} times, on {most:,} images",
+    competent["ratio"] > 1,
+    f"The library takes {ours['seconds']:.1f} s against {competent['seconds']:.1f} s. It decodes "
+    "every file once to check it and once more for each descriptor, and writes the features to the "
+    "cache. The script decodes once and keeps nothing.",
+)
+say(
+    f"On {most:,} images the library is **{lead}** as fast as the plain script, and "
+    f"**{competent['ratio']:.2f} times** as fast as the competent one. It scores {' and '.join(gaps)}."
+)
+
+# %% [markdown]
+# ## Handcrafted descriptors
+#
+# The baseline is a loop in one process over Nickparvar [@nickparvar] files. For LHW-Net's three
+# descriptors it calls scikit-image and PyWavelets. For the hybrid ensemble's texture features it
+# calls mahotas and scikit-image, and skips the run lengths, which the library also computes. The
+# clock starts after the imports. The library's time includes starting its workers and filling
+# the cache.
+
+# %%
+# | label: tbl-speed-descriptors
+# | caption: Seconds from files to features. The first 20 rows of the two sides are compared, to the precision of float32.
+from brainlib.benchmarks.texture_script import RUN_LENGTH_COLUMNS, texture_loop
+from brainlib.features.base import FEWEST_FOR_WORKERS
+from brainlib.features.hog import Hog
+from brainlib.features.lbp import Lbp
+from brainlib.features.texture import Texture
+from brainlib.features.wavelet import Wavelet
+
+three = [Lbp(), Hog(), Wavelet()]
+families = {
+    "LBP, HOG and wavelet": (three, scripts.lhw_loop, []),
+    "Texture": ([Texture()], texture_loop, RUN_LENGTH_COLUMNS),
+}
+feature_folders = {count: inputs.as_files(nickparvar, count) for count in sizes(50, 1000)}
+rows = {}
+for family, (descriptors, loop, only_ours) in families.items():
+    for count, folder in feature_folders.items():
+        theirs, mine = bench.time(loop, folder), bench.time(workloads.describe, descriptors, folder)
+        shared = np.delete(mine.value, only_ours, axis=1)
+        rows[family, count] = {
+            "loop": theirs.work.seconds,
+            "library": mine.work.seconds,
+            "ratio": theirs.work.seconds / mine.work.seconds,
+            "CPU time over the loop's": mine.work.cpu_seconds / theirs.work.cpu_seconds,
+            "cores used": mine.work.cpu_seconds / mine.work.seconds,
+            "equal values": np.allclose(shared, theirs.value, rtol=1e-5, atol=1e-3),
+        }
+handcrafted = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["features", "images"])
+handcrafted.round(2)
+
+# %% tags=["hide-input"]
+most = max(feature_folders)
+for family, row in handcrafted.xs(most, level="images").iterrows():
+    passes = len(families[family][0])
+    targets.judge(
+        f"{family} features 1.8 times as fast as a loop, with equal values",
+        f"{row['ratio']:.2f} times, {'equal' if row['equal values'] else 'other'} values, on {most:,} images",
+        row["ratio"] >= 1.8 and row["equal values"],
+        "The library keeps {:.1f} cores busy, and spends {:.1f} times the loop's CPU time. ".format(
+            row["cores used"], row["CPU time over the loop's"]
+        )
+        + (f"It decodes each file {passes} times, once per descriptor. " if passes > 1 else "")
+        + (
+            "Each worker must first import scikit-learn."
+            if most >= FEWEST_FOR_WORKERS
+            else f"It starts no workers for fewer than {FEWEST_FOR_WORKERS} images."
+        ),
+    )
+
+run = bench.time(library.run_lengths, feature_folders[most], 224)
+milliseconds = 1000 * run.work.seconds / run.value
+targets.judge(
+    "Run lengths (GLRLM) under 2 ms per 224 px image",
+    f"{milliseconds:.2f} ms",
+    milliseconds < 2,
+    f"They take {milliseconds:.2f} ms, as each of the four directions is a pass of its own.",
+)
+say(
+    f"Run lengths in all four directions, with their features, take **{milliseconds:.2f} ms** per "
+    f"224 px image on one core, as a mean over {run.value:,} images."
+)
+
+# %% [markdown]
+# ## Pretrained networks
+#
+# The library converts a frozen network once with OpenVINO, which compiles the graph and folds batch
+# normalization into the weights. It computes in bfloat16 if the processor has it, except for
+# MobileNets, whose features drift too far. `Pretrained(..., exact=True)` stays in float32.
+#
+# The baseline is Keras's `predict` in float32. We also try Keras in bfloat16, and Keras compiled by
+# XLA. We have not tried ONNX Runtime. Every side starts from resized pixels, with its network loaded
+# and warmed up. We time three of the book's networks.
+
+# %%
+# | label: tbl-speed-networks
+# | caption: Pretrained features. The cosine compares each feature vector, or each token of DINOv2, with that of Keras in float32. Start-up is the rest of the process's time.
+from brainlib.benchmarks.stock_keras import keras_predict
+from brainlib.features.pretrained import Pretrained
+
+STOCK, DEFAULT = "Keras", "library"
+full = {
+    Pretrained("resnet50"): sizes(32, 96),
+    Pretrained("mobilenet_v2"): sizes(128),
+    Pretrained("dinov2_base", "layers"): sizes(12, fewest=2),
+}
+quick = {Pretrained("mobilenet_v2", size=112): [32]}
+networks = chapter.pick(demo=quick, standard=full, paper=full)
+# Tried on the first network's smallest input.
+attempts = {"Keras, bfloat16": ("mixed_bfloat16", False), "Keras, XLA": ("float32", True)}
+
+
+def cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a * b).sum(axis=-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
+
+
+def exactly(network: Pretrained) -> Pretrained:
+    return Pretrained(network.network, network.output, network.size, exact=True)
+
+
+rows, network_folders = {}, {}
+for network, counts in networks.items():
+    network.transform(nickparvar[0])  # converts it, unless that has been done
+    for count in counts:
+        folder = network_folders[count] = inputs.part_of(inputs.as_files(nickparvar, 128), count)
+        settings = network.network, network.output, network.size, folder
+        runs = {
+            STOCK: bench.time(keras_predict, *settings),
+            DEFAULT: bench.time(workloads.run_network, network, folder),
+        }
+        if count == counts[0] and network.network != "mobilenet_v2":
+            runs["library, exact"] = bench.time(workloads.run_network, exactly(network), folder)
+        if not rows and not chapter.is_demo:
+            runs |= {
+                way: bench.time(keras_predict, *settings, *how) for way, how in attempts.items()
+            }
+        for way, run in runs.items():
+            likeness = cosines(run.value, runs[STOCK].value)
+            rows[network.network, count, way] = {
+                "ms per image": 1000 * run.work.seconds / count,
+                "ratio": runs[STOCK].work.seconds / run.work.seconds,
+                "mean cosine": likeness.mean(),
+                "lowest cosine": likeness.min(),
+                "start-up, s": run.whole.seconds - run.work.seconds,
+            }
+pretrained = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["network", "images", "way"])
+pretrained.round(4).round({"ms per image": 1, "ratio": 2, "start-up, s": 1})
+
+# %% [markdown]
+# Does the rounding change any answer? We classify a sample of Figshare [@figshare] by logistic
+# regression on each network's features, with tokens averaged, in folds by person. The sample is
+# small, so it could reveal a large loss but not a slight one.
+
+# %%
+# | label: tbl-speed-rounding
+# | caption: Accuracy in percent with the library's default precision and in float32, on the same folds.
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from brainlib.data.splits import grouped_folds
+
+figshare = chapter.load("figshare")
+sample = figshare[figshare.table.sample(160, random_state=seed).index]
+folds = grouped_folds(sample.labels, sample.groups, seed=seed)
+classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+
+
+def answers(network: Pretrained) -> np.ndarray:
+    features = network.transform(sample)
+    pooled = features.reshape(len(sample), -1, features.shape[-1]).mean(axis=1)
+    return cross_val_predict(classifier, pooled, sample.labels, cv=folds)
+
+
+rows = {}
+for network in networks:
+    default, exact = answers(network), answers(exactly(network))
+    rows[network.network] = {
+        "default": 100 * (default == sample.labels).mean(),
+        "float32": 100 * (exact == sample.labels).mean(),
+        "answers changed": (default != exact).sum(),
+        "images": len(sample),
+    }
+rounding = pd.DataFrame.from_dict(rows, orient="index")
+rounding.round(1)
+
+# %% tags=["hide-input"]
+for network, counts in networks.items():
+    name = network.network
+    row, scores = pretrained.loc[name, counts[-1], DEFAULT], rounding.loc[name]
+    change = scores["default"] - scores["float32"]
+    faults = []
+    if row["ratio"] < 2:
+        faults.append(f"It is {row['ratio']:.2f} times as fast as Keras.")
+    if row["lowest cosine"] < 0.999:
+        faults.append(
+            f"Rounding to bfloat16 leaves a mean cosine of {row['mean cosine']:.4f}, and "
+            f"{row['lowest cosine']:.4f} at the lowest."
+        )
+    if abs(change) > 1:
+        faults.append(f"Accuracy moves by {change:+.1f} points on {len(sample)} images.")
+    if faults and (name, counts[0], "library, exact") in pretrained.index:
+        exact = pretrained.loc[name, counts[0], "library, exact"]
+        faults.append(
+            f"With `exact=True` the lowest cosine is {exact['lowest cosine']:.4f}, at "
+            f"{exact['ratio']:.2f} times Keras's speed."
+        )
+    targets.judge(
+        f"{name} twice as fast as Keras, with a cosine of 0.999 and accuracy within a point",
+        f"{row['ratio']:.2f} times, lowest cosine {row['lowest cosine']:.4f}, {change:+.1f} points",
+        not faults,
+        " ".join(faults),
+    )
+
+tried = pretrained["ratio"].loc[pretrained.index[0][:2]].drop(STOCK)
+say(
+    f"On `{pretrained.index[0][0]}`, as multiples of stock Keras's speed: "
+    + "; ".join(f"{way} **{ratio:.2f}**" for way, ratio in tried.items())
+    + "."
+)
+
+# %% [markdown]
+# ## Library call, notebook and command
+#
+# The same work can be started from a script, from a notebook that plain `papermill` runs, or by
+# `brainlib build`, which also builds the site. The notebook here has one cell.
+
+# %%
+# | label: tbl-speed-interfaces
+# | caption: Seconds from starting the process to its end.
+first, first_counts = next(iter(networks.items()))
+work = {
+    **{("LHW-Net", n): (library.lhw_net, folder) for n, folder in lhw_folders.items()},
+    **{("Descriptors", n): (workloads.describe, three, f) for n, f in feature_folders.items()},
+    **{
+        (first.network, n): (workloads.run_network, first, network_folders[n]) for n in first_counts
+    },
+}
+rows = {
+    case: {
+        way: bench.time(*job, interface=way, limit=limit if case[0] == "LHW-Net" else None)
+        for way in ([CALL] if chapter.is_demo else INTERFACES)
+    }
+    for case, job in work.items()
+}
+ways = pd.DataFrame.from_dict(rows, orient="index").map(lambda run: run.whole.seconds)
+ways.rename_axis(["work", "images"]).round(1)
+
+# %% tags=["hide-input"]
+from brainlib.benchmarks.starting import run_python
+
+bare = bench.time(run_python, "import brainlib").work.seconds
+ready = bench.time(run_python, "from brainlib import LHWNet, evaluate, load_scans").work.seconds
+targets.judge(
+    "Importing brainlib in under a second",
+    f"{bare:.2f} s",
+    bare < 1,
+    f"It takes {bare:.2f} s, including Python's own start.",
+)
+extra = ways.sub(ways[CALL], axis=0).drop(columns=CALL).median()
+say(
+    "".join(f"The {way} adds a median of {added:.1f} s. " for way, added in extra.items())
+    + f"Starting Python and running `import brainlib` takes **{bare:.2f} s**, because names are "
+    f"imported on first use. With `load_scans`, `LHWNet` and `evaluate` it takes {ready:.1f} s."
+)
+
+# %% [markdown]
+# ## Ten times the images
+#
+# We make ten times Nickparvar by augmentation, as JPEG files of 224 px, and compare each step
+# with a random tenth of its input. The measure is CPU time, with that of worker processes. HOG
+# stands for the handcrafted descriptors, which share one way of running.
+
+# %%
+# | label: tbl-speed-scale
+# | caption: CPU time and peak memory at two sizes. Growth is the larger input's CPU time per image over the smaller one's, so 1 means in proportion.
+huge, large = chapter.pick(demo=(400, 200), standard=(70_000, 5000), paper=(70_000, 5000))
+whole = inputs.augmented_files(nickparvar, huge)
+training_folder = inputs.as_files(nickparvar, chapter.pick(demo=60, standard=300, paper=300))
+steps = {
+    "Loading": (huge, workloads.count_loaded, bl.load_scans),
+    "HOG": (huge, workloads.describe, [Hog()]),
+    f"Features from {first.network}": (large, workloads.describe, [first]),
+    "LHW-Net's prediction": (large, workloads.predict, bl.LHWNet(), training_folder),
+}
+rows = {}
+for step, (count, *job) in steps.items():
+    for images in (count // 10, count):
+        run = bench.cost(*job, whole if images == huge else inputs.part_of(whole, images))
+        rows[step, images] = {
+            "CPU seconds": run.work.cpu_seconds,
+            "ms per image": 1000 * run.work.cpu_seconds / images,
+            "peak, GB": run.work.peak_bytes / 1e9,
+            "cores busy elsewhere": run.whole.other_cores,
+        }
+scale = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["step", "images"])
+per_image = scale["ms per image"]
+scale.insert(2, "growth", per_image / per_image.groupby("step").transform("first"))
+scale.round(2)
+
+# %% tags=["hide-input"]
+from brainlib.guards import NOTABLE_BYTES, kernel_bytes
+
+LIMIT_GB, SLACK = 8, 1.25
+for step, (count, *_) in steps.items():
+    row = scale.loc[step, count]
+    targets.judge(
+        f"{step} at {count:,} images: time in proportion, and under {LIMIT_GB} GB",
+        f"growth {row['growth']:.2f}, {row['peak, GB']:.1f} GB",
+        row["growth"] <= SLACK and row["peak, GB"] < LIMIT_GB,
+        f"An image takes {row['growth']:.2f} times as long as in a tenth of the input, and the peak "
+        f"is {row['peak, GB']:.1f} GB.",
+    )
+
+added = scale.loc["HOG", "peak, GB"].diff().iloc[-1] * 1e9 / (huge - huge // 10)
+hog_bytes, lbp_bytes = (each.transform(nickparvar[0]).nbytes for each in (Hog(), Lbp()))
+lbp_gb = scale.loc[("HOG", huge), "peak, GB"] * lbp_bytes / hog_bytes
+targets.judge(
+    "Handcrafted features in bounded memory",
+    f"{added / 1e3:.0f} kB more per image for HOG",
+    added < 0.1 * hog_bytes,
+    f"`transform` returns all rows as one array, of {hog_bytes / 1e3:.0f} kB per image for HOG, and "
+    f"holds a second copy while it builds it. LBP's rows are {lbp_bytes / hog_bytes:.1f} times as "
+    f"long, so we estimate {lbp_gb:.1f} GB for it on {huge:,} images. Slices of the scans need less.",
+)
+targets.judge(
+    "Grouping at 70,000 images: time in proportion",
+    "see Groups, in the appendix",
+    False,
+    "It is too slow to repeat here. [Groups](../docs/groups.md) gives the measurement: memory "
+    "grows in step, but time grows faster, because one search is exhaustive.",
+)
+
+elsewhere = scale["cores busy elsewhere"]
+notable = next(n for n in range(1000, 10**6, 1000) if kernel_bytes(n, 2 * 128**2) > NOTABLE_BYTES)
+say(
+    (
+        f"These checks ran on a **shared machine**, with up to {elsewhere.max():.1f} cores busy "
+        "elsewhere, which inflates CPU time somewhat. "
+        if elsewhere.max() > machine.BUSY_CORES
+        else ""
+    )
+    + f"We count growth up to {SLACK} as in proportion. Below 1, the cost of starting is spread "
+    "over more images.\n\n"
+    "Training an SVC cannot grow in proportion, because it compares every pair of images. On "
+    f"70,000, LHW-Net would need about {kernel_bytes(70_000, 2 * 128**2) / 1e9:.0f} GB. It works "
+    "that out before it describes any image, and stops with an explanation if that much is not "
+    f"free. From about {notable:,} images on, it warns."
+)
+
+# %% [markdown]
+# ## The book itself
+#
+# `brainlib build` runs a chapter only if something that it used has changed. Every chapter also
+# records its own time and memory, which we read here from the published notebooks.
+
+# %%
+# | label: tbl-speed-chapters
+# | caption: The published run of every other chapter. A fold that came from the cache was not trained in that run, so the peak leaves its training out.
+from brainlib.benchmarks import books
+from brainlib.book.layout import Book
+from brainlib.book.notebooks import read_notebook
+from brainlib.book.provenance import RunRecord, duration
+
+book, rows = Book(chapter.root), {}
+for source in book.chapters():
+    notebook = source.with_suffix(".ipynb")
+    if source.stem != "speed":
+        record = RunRecord.of(read_notebook(notebook)) if notebook.exists() else None
+        known = record is not None and record.peak_bytes is not None
+        rows[source.stem] = (
+            [record.seconds, record.cpu_seconds, record.peak_bytes / 1e9, record.reused_folds]
+            if known
+            else [np.nan] * 4
+        )
+columns = ["seconds", "CPU seconds", "peak, GB", "folds from the cache"]
+chapters = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+chapters.dropna().round(1).astype({"folds from the cache": int})
+
+# %% [markdown]
+# A chapter cannot time a build that it is part of. `python -m brainlib.benchmarks cold` and
+# `python -m brainlib.benchmarks warm` do that, site included, and keep their results in
+# `data/speed/builds.csv`.
+
+# %% tags=["hide-input"]
+peaks = chapters["peak, GB"].dropna()
+unrecorded, warm = len(chapters) - len(peaks), (chapters["folds from the cache"] > 0).sum()
+over = peaks[peaks >= LIMIT_GB]
+targets.judge(
+    f"Every standard chapter under {LIMIT_GB} GB",
+    f"at most {peaks.max():.1f} GB, in {peaks.idxmax()}" if len(peaks) else "no record",
+    False if len(over) else None if unrecorded or warm else True,
+    "".join(f"`{name}` took {peak:.1f} GB. " for name, peak in over.items())
+    + (f"{unrecorded} chapters have no record of their memory. " if unrecorded else "")
+    + (
+        f"The published runs of {warm} chapters took folds from the cache, so their peaks do not "
+        "cover training from nothing."
+        if warm
+        else ""
+    ),
+)
+
+builds, lines = books.recorded_builds(book), []
+goals = {
+    "The demo book under 10 minutes, cold": (books.COLD, 10),
+    "The demo book under 5 minutes, cold": (books.COLD, 5),
+    "The standard book under 5 minutes, warm": (books.WARM, 5),
+    "After an edit, only that chapter runs": (books.EDITED, None),
+}
+for target, (build, minutes) in goals.items():
+    if build not in builds.index:
+        targets.judge(target, "not measured", None, "No such build has been timed.")
+        continue
+    row = builds.loc[build]
+    ran = row["ran"].split()
+    outcome = f"{row['seconds']:.0f} s, running {len(set(ran))} of {row['chapters']} chapters"
+    if minutes is None:
+        why = f"An edit to `{row['edited']}` ran `{'`, `'.join(ran)}`."
+        targets.judge(target, outcome, ran == [row["edited"]], why)
+    else:
+        why = (
+            f"It took {outcome}. They run one after another, and kept "
+            f"{row['cpu_seconds'] / row['seconds']:.1f} cores busy."
+        )
+        targets.judge(target, outcome, row["seconds"] < 60 * minutes, why)
+    lines.append(
+        f"- {build.capitalize()}: **{outcome}**, on {literal(row['hardware'])}, with "
+        f"{row['other_cores']:.1f} cores busy elsewhere."
+    )
+say("\n".join(dict.fromkeys(lines)) or "No build has been timed yet.")
+
+# %% [markdown]
+# ## Summary
+
+# %% tags=["hide-input"]
+# | label: fig-speed-ratios
+# | caption: The library's speed as a multiple of each baseline's, on the larger input. A tick marks the target. Against a script that was stopped, the ratio is a lower bound.
+import matplotlib.pyplot as plt
+
+ratios = {
+    "LHW-Net, plain script": (plain["ratio"], 15),
+    "LHW-Net, competent script": (competent["ratio"], 1),
+    **{f"{name}, loop": (handcrafted.loc[(name, most), "ratio"], 1.8) for name in families},
+    **{
+        f"{each.network}, Keras": (pretrained.loc[(each.network, counts[-1], DEFAULT), "ratio"], 2)
+        for each, counts in networks.items()
+    },
+}
+reached, wanted = np.transpose(list(ratios.values()))
+_, ax = plt.subplots(figsize=(7.5, 0.35 * len(ratios) + 0.8))
+ax.scatter(reached, list(ratios), s=50, zorder=2, label="measured")
+ax.scatter(wanted, list(ratios), s=200, marker="|", color="black", label="target")
+ax.hlines(list(ratios), wanted, reached, color="lightgray", zorder=1)
+ax.set_xscale("log", base=2)
+ax.xaxis.set_major_formatter("{x:g}")
+ax.set(xlabel="times as fast", ylim=(len(ratios) - 0.5, -0.5))
+ax.legend(loc="lower right")
+plt.show()
+# %%
+# | label: tbl-speed-targets
+# | caption: The targets, all for two cores. Not shown means that the measurement cannot decide.
+pd.set_option("display.max_colwidth", None)
+targets.table()
+
+# %% tags=["hide-input"]
+say(targets.summary())
+
+timings = list({run.whole: run for run in bench.timings})
+busy = [run for run in timings if run.was_busy]
+kernels = sorted({run.blas for run in timings} - {""})
+say(
+    f"The {len(timings)} timings took {duration(sum(run.seconds for run in timings))} in all, the "
+    f"last of them on {max(run.date for run in timings)}, on {literal(machine.hardware())}"
+    + (f", with OpenBLAS's {' and '.join(kernels)} kernels. " if kernels else ". ")
+    + (
+        f"**During {len(busy)} of them, other work kept up to "
+        f"{max(run.other_cores for run in busy):.1f} cores busy, so their ratios are unreliable.**"
+        if busy
+        else f"Other work never kept more than {max(run.other_cores for run in timings):.2f} cores busy."
+    )
+)
+
+# %%
+chapter.finish()
