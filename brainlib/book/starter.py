@@ -30,6 +30,9 @@ def lay_out(folder: Path) -> Book:
             f"{', '.join(taken)}. Nothing was changed. Run this in an empty folder."
         )
     print(f"Laying out the book in {folder}", flush=True)
+    (folder / "_build").mkdir()
+    # Runs on real data show scans, which must not slip into a reader's repository.
+    (folder / "_build" / ".gitignore").write_text("*\n")
     clutter = shutil.ignore_patterns(".*", "__pycache__")
     for part in PARTS:
         if (ORIGINAL_BOOK / part).is_dir():
