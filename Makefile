@@ -1,4 +1,4 @@
-# Needs Python 3.11 to 3.13, Node 20 or later, and make. See docs/building.md.
+# Needs Python 3.11 to 3.13, Node 20 or later, and make. See docs/installing.md.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed

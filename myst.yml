@@ -25,6 +25,7 @@ project:
       children:
         - file: docs/claims.md
         - file: docs/glossary.md
+        - file: docs/installing.md
         - file: docs/building.md
         - file: docs/own-scans.md
         - file: docs/data.md
@@ -32,6 +33,7 @@ project:
         - file: docs/groups.md
         - file: docs/evaluation.md
         - file: docs/scaling.md
+        - file: docs/adding-a-paper.md
         - file: docs/api.md
         - pattern: docs/*.md  # contributing.md, and any new page
   numbering:
