@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 import platformdirs
 
-from brainlib.book.layout import Book
+from brainlib.book.layout import SCHEDULER_VARIABLE, Book
 from brainlib.book.states import Aspect, state_of
 from brainlib.cache import cache_root
 from brainlib.identity import PACKAGE, library_code
@@ -34,9 +34,11 @@ class Journal:
         self._in_cell = False
         # Installed packages count by their versions, and caches hold nothing of their own.
         ignored = [sysconfig.get_path("stdlib"), *site.getsitepackages(), "/proc", "/sys", "/dev"]
-        ignored += [str(cache_root().absolute()), os.environ.get("HF_HOME", "/dev")]
+        ignored += [str(cache_root())]
+        # Nor does it matter where the work is done, which a scheduler file says.
+        ignored += filter(None, map(os.environ.get, ["HF_HOME", SCHEDULER_VARIABLE]))
         ignored += [platformdirs.user_cache_dir(name) for name in ("huggingface", "matplotlib")]
-        self._ignored = tuple(f"{Path(folder)}{os.sep}" for folder in ignored)
+        self._ignored = tuple(f"{Path(folder).absolute()}{os.sep}" for folder in ignored)
 
     def start_cell(self, _: object) -> None:
         self._in_cell = True

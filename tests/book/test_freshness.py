@@ -19,6 +19,7 @@ import helper
 from brainlib.data.files import visible_files
 
 Path("data/claims.csv").read_text()
+Path("data/scheduler.json").exists()
 Path("data/optional.csv").exists()
 list(Path("data/results").glob("*/*.csv"))
 [file.read_bytes() for file in visible_files(Path("../public"))]
@@ -54,6 +55,7 @@ def test_each_kind_of_change_is_noticed_and_no_other(book, tmp_path, monkeypatch
         (tmp_path / name).write_text("x = 1")
     book = type(book)(tmp_path / "book").set_up(one=READER)
     monkeypatch.chdir(book.root)
+    monkeypatch.setenv("BRAINLIB_SCHEDULER", "data/scheduler.json")
     given = {"folder": str(tmp_path / "own")}
     build_chapters(book, [], "demo", given, publishing=False)
     run = LastRun(book, book.source("one"), "demo")
@@ -61,6 +63,7 @@ def test_each_kind_of_change_is_noticed_and_no_other(book, tmp_path, monkeypatch
     (book.root / "data/claims.csv").write_text("x = 1")  # as publishing does
     (book.root / "data/unread.csv").write_text("x = 2")
     (book.root / "new.txt").touch()
+    (book.root / "data/scheduler.json").touch()
     (book.root / "notebooks/helper.py").write_text("x = 1  # a comment")
     book.edit("one", "# # Chapter", "# # A better chapter")
     book.edit("one", "import helper", "import helper  # a comment")
