@@ -285,7 +285,7 @@ metrics_table(leak_free, [*paper_metrics, "mcc", "auroc"])
 
 # %%
 # | label: fig-lhw-gap
-# | caption: LHW-Net's accuracy on each data set, with the paper's split and leak-free. The leak-free score is over all images, and the other over the paper's test side only.
+# | caption: LHW-Net's accuracy on each data set, with the paper's split and leak-free. The two protocols test different images, so the paired differences below are not the gaps shown here.
 protocols = {"as published": published, "leak-free": leak_free}
 plot_scores(protocols)
 
