@@ -134,7 +134,8 @@ write_csv(people.join(first, on="id"), study.private("people.csv"))
 # %% [markdown]
 # ## Where the model looked
 #
-# `LocateAndClassify` gives its own map of where the tumor is. For any other model we use occlusion:
+# `LocateAndClassify` gives its own map. It looks somewhere in every slice, so a tint is no sign of a
+# tumor. For any other model we use occlusion:
 # we paint over one square of the slice at a time, and tint the places where that lowers the
 # odds of the answer. Neither map is a segmentation.
 
@@ -158,7 +159,7 @@ if rows := telling_slices(by_slice, people, pictures):
     how = "the model's own map" if hasattr(classifier, "locate") else "by occlusion"
     report.section("Where the model looked")
     report.figure(
-        f"One slice per person, tinted where the model looked ({how}). Check the slices for burned-in names before you share this."
+        f"One slice per person, tinted where the model looked ({how}). A tint is no sign of a tumor. Check the slices for burned-in names before you share this."
     )
 
 # %% [markdown]

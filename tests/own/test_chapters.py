@@ -90,7 +90,7 @@ def test_the_key_alone_links_pseudonyms_to_files(data):
     assert f",'{ODD_CLASS}," in study.shareable("all.csv").read_text()
     key = pd.read_csv(study.private("key.csv"), index_col="id")["file"]
     for name, source in zip(scans.table["id"], scans.sources, strict=True):
-        assert source.path == data / key[name]
+        assert source.path == data / key[name].removeprefix("'")
 
 
 def test_patient_folders_are_not_reported_as_classes(data):

@@ -105,6 +105,7 @@ def test_networks_give_the_same_probabilities_in_a_new_process(tmp_path, scans):
         bl.VotingOnCnnFeatures(filters=4, epochs=1),
         bl.HybridEnsemble("mobilenet_v3_small", cnn_epochs=1, search_epochs=1, mlp_epochs=1),
         bl.CganXGBoost(["mobilenet_v3_small"], per_class=2, gan_epochs=1, rounds=2),
+        bl.LocateAndClassify("dinov2_small", size=56),
     ]
     assert_same_in_a_new_process(models, scans, tmp_path)
 
