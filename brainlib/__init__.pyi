@@ -9,6 +9,7 @@ from .evaluation.result import Result as Result
 from .pipelines.cgan_xgboost import CganXGBoost as CganXGBoost
 from .pipelines.hybrid_ensemble import HybridEnsemble as HybridEnsemble
 from .pipelines.lhw_net import LHWNet as LHWNet
+from .pipelines.locate_and_classify import LocateAndClassify as LocateAndClassify
 from .pipelines.unet_classifier import UNetClassifier as UNetClassifier
 from .pipelines.voting_on_cnn_features import VotingOnCnnFeatures as VotingOnCnnFeatures
 from .saving.model_files import describe_model as describe_model
