@@ -39,8 +39,10 @@ def claims_overview(chapters: Mapping[Path, NotebookNode], papers: Path) -> str:
     """Markdown for a tally and the full table. `papers` holds the figures that papers report."""
     tally, rows = [], [["Claim", "Verdict", "Paper says", "We measure", "Leak-free"], ["---"] * 5]
     for file, notebook in chapters.items():
-        claims = sorted(judged(notebook), key=lambda claim: not claim.paper)  # figures first
-        claims += _left_over(papers / f"{file.stem}.csv", claims)
+        reported = _reported(papers / f"{file.stem}.csv")
+        claims = judged(notebook, reported)
+        claims += _left_over(reported, claims)
+        claims.sort(key=lambda claim: not claim.paper)  # figures first
         if not claims:
             continue
         chapter = f"[](/{file.as_posix()})"  # MyST fills in the title
@@ -63,17 +65,24 @@ def claims_overview(chapters: Mapping[Path, NotebookNode], papers: Path) -> str:
     )
 
 
-def judged(notebook: NotebookNode) -> list[Claim]:
-    """The chapter's verdicts in reading order, without those that a later table only repeats."""
+def judged(notebook: NotebookNode, reported: Sequence[Claim] = ()) -> list[Claim]:
+    """The chapter's verdicts in reading order, without those that a later table only repeats.
+
+    A paper may itself give one result twice, so a figure stays as often as it is `reported`.
+    """
     claims: list[Claim] = []
+    due = Counter(claim.figure for claim in reported)
     for cell in notebook.cells:
         label = re.search(r"^# ?\| label: (\S+)", cell.source, re.MULTILINE)
         for output in cell.get("outputs", []):
             html = output.get("data", {}).get("text/html", "")
-            if f">{VERDICT}</th>" in html:
-                earlier = set(map(_identity, claims))
-                rows = _read_table(html, label[1] if label else None)
-                claims += [claim for claim in rows if _identity(claim) not in earlier]
+            if f">{VERDICT}</th>" not in html:
+                continue
+            earlier = set(map(_identity, claims))
+            for claim in _read_table(html, label[1] if label else None):
+                if due[claim.figure] > 0 or _identity(claim) not in earlier:
+                    due[claim.figure] -= 1
+                    claims.append(claim)
     return claims
 
 
@@ -103,16 +112,24 @@ def _read_table(html: str, label: str | None) -> Iterator[Claim]:
         )
 
 
-def _left_over(paper: Path, claims: Sequence[Claim]) -> list[Claim]:
-    """The paper's figures that no table of the chapter judges."""
+def _reported(paper: Path) -> list[Claim]:
     if not paper.is_file():
         return []
-    names, figures = {claim.name for claim in claims}, Counter(claim.figure for claim in claims)
+    return [
+        Claim(row.claim, NOT_JUDGED, f"{figure} ({row.source})")
+        for row in pd.read_csv(paper).itertuples()
+        for figure in ["unavailable" if pd.isna(row.percent) else f"{row.percent:g}%"]
+    ]
+
+
+def _left_over(reported: Sequence[Claim], claims: Sequence[Claim]) -> list[Claim]:
+    """The paper's figures that no table of the chapter judges."""
+    names = {claim.name.casefold().removesuffix(", accuracy") for claim in claims}
+    figures = Counter(claim.figure for claim in claims)
     left = []
     # Of two equal figures, the one that a table names is the one that was judged.
-    for row in sorted(pd.read_csv(paper).itertuples(), key=lambda row: row.claim not in names):
-        figure = "unavailable" if pd.isna(row.percent) else f"{row.percent:g}%"
-        figures[figure] -= 1
-        if figures[figure] < 0:
-            left.append(Claim(row.claim, NOT_JUDGED, f"{figure} ({row.source})"))
+    for claim in sorted(reported, key=lambda claim: claim.name.casefold() not in names):
+        figures[claim.figure] -= 1
+        if figures[claim.figure] < 0:
+            left.append(claim)
     return left

@@ -64,6 +64,14 @@ def test_a_repeated_row_counts_once_and_other_tables_not_at_all():
     assert [claim.name for claim in judged(notebook)] == ["big", "small"]
 
 
+def test_a_result_that_the_paper_gives_twice_is_judged_twice(tmp_path):
+    PAPER.to_csv(tmp_path / "paper.csv")
+    again = FIGURES[:1].set_axis(["private"])
+    notebook = showing(a=FIGURES, b=again, summary=again)
+    text = claims_overview({Path("paper.ipynb"): notebook}, tmp_path)
+    assert "[private](#tbl-b)" in text and "tbl-summary" not in text and "not judged" not in text
+
+
 def test_a_table_that_pandas_cut_short_is_refused():
     long = comparisons_table({f"claim {n}": Interval(0, -1, 1) for n in range(100)})
     with pytest.raises(BookError, match="tbl-long"):
