@@ -30,7 +30,7 @@ def write_messy_pictures(folder: Path) -> None:
 
 def write_labeled_volumes(folder: Path) -> None:
     """A NIfTI volume per person in class folders, with a mask beside each that has a tumor."""
-    for person in _people(make_phantoms(people_per_class=8, slices=3, duplicates=0)):
+    for person in _people(make_phantoms(people_per_class=6, slices=2, duplicates=0)):
         path = folder / person.labels[0] / person.groups[0]
         _save_volume([source.read() for source in person.sources], f"{path}.nii.gz")
         if person.labels[0] != "notumor":
