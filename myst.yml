@@ -15,6 +15,7 @@ project:
         - file: notebooks/leaks.ipynb
         - file: notebooks/hybrid_ensemble.ipynb
         - file: notebooks/two_way_detection.ipynb
+        - file: notebooks/cgan_xgboost.ipynb
         - file: notebooks/speed.ipynb
     - title: Your own scans
       children:
