@@ -1,6 +1,6 @@
 """Protocols: which rows a model trains on, and which it is tested on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn.model_selection import StratifiedKFold, train_test_split
@@ -40,6 +40,46 @@ class LeakFree(Protocol):
         splits = grouped_folds(scans.labels, scans.groups, self.n_folds, self.seed)
         # Augmented copies train with their source, and are never tested.
         return [(scans[train], scans[test[real[test]]]) for train, test in splits[: self.run]]
+
+
+@dataclass(frozen=True, eq=False)
+class LeakFreeWithExtras(Protocol):
+    """`LeakFree`, where each training side also gets the `extras` of its own people.
+
+    The extras name their groups as the scans do. Those of any other person are left out.
+    """
+
+    extras: Scans
+    base: LeakFree = field(default_factory=LeakFree)
+    name = "leak_free"
+
+    def describe(self) -> str:
+        return f"{self.base.describe()}; training people's images from {self.extras.name} added"
+
+    def folds(self, scans: Scans) -> list[tuple[Scans, Scans]]:
+        return [
+            (Scans.concat([train, self.extras[np.isin(self.extras.groups, train.groups)]]), test)
+            for train, test in self.base.folds(scans)
+        ]
+
+
+@dataclass(frozen=True)
+class GivenFolds(Protocol):
+    """The folds in a column of the table, such as a data set's own. They may split a person."""
+
+    column: str
+    name = "given_folds"
+
+    def describe(self) -> str:
+        return "given folds, which may have a person on both sides"
+
+    def folds(self, scans: Scans) -> list[tuple[Scans, Scans]]:
+        given = scans.table.get(self.column)
+        if given is None or given.isna().any() or given.nunique() < 2:
+            raise DataError(
+                f"The column {self.column!r} must give every scan one of several folds."
+            )
+        return [(scans[given != fold], scans[given == fold]) for fold in np.unique(given)]
 
 
 class AsPublished(Protocol):

@@ -54,9 +54,8 @@ class LocateAndClassify(ScanClassifier):
 
         The reason is "unfamiliar" for an image unlike the training data, and else "unsure".
         """
-        sights = self._sights(scans)
-        probabilities = self.head_.predict_proba(_features(sights))
-        unfamiliar = self.familiarity_.strangeness(sights[0].whole) > 1
+        probabilities = self.predict_proba(scans)
+        unfamiliar = self.familiarity_.strangeness(self.looks_[0].views(scans)) > 1
         unsure = probabilities.max(axis=1) < self.least_confidence
         return scans.table[["id", "group"]].assign(
             predicted=self.classes_[probabilities.argmax(axis=1)],
@@ -88,14 +87,15 @@ class LocateAndClassify(ScanClassifier):
             scans = scans.with_sources([source.without_mask() for source in scans.sources])
         folds = inner_folds(scans.labels, scans.groups, INNER_FOLDS, self.seed)
         first = Look(self.network, self.size, self.seed)
-        self.looks_ = [first.fit(first.views(scans))]
+        views = first.views(scans)
+        self.looks_ = [first.fit(views)]
         if first.masks_:
             size = PATCH * round(ZOOM_SIZE * self.size / PATCH)
             self.looks_.append(Look(ZOOM_NETWORK, size, self.seed))
-            self.looks_[1].fit(self._zoomed(scans, first.see(first.views(scans))))
-        sights = self._sights(scans)
-        self.head_ = LinearHead().fit(_features(sights), scans.labels, folds)
-        self.familiarity_ = Familiarity(seed=self.seed).fit(sights[0].whole, folds)
+            self.looks_[1].fit(self._zoomed(scans, first.see(views)))
+        self.head_ = LinearHead().fit(_features(self._sights(scans)), scans.labels, folds)
+        self.familiarity_ = Familiarity(first.patches, seed=self.seed)
+        self.familiarity_.fit(*(views[rows] for rows in folds[0]))
         self.report_ = {"masks": first.masks_, "temperature": self.head_.temperature_}
 
     def _predict_proba(self, scans: Scans) -> np.ndarray:

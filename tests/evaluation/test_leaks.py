@@ -12,7 +12,13 @@ from sklearn.svm import LinearSVC
 import brainlib as bl
 from brainlib.data.augment import Augmentation
 from brainlib.data.phantoms import make_phantoms
-from brainlib.evaluation.protocols import External, LeakFree, RandomFolds
+from brainlib.evaluation.protocols import (
+    External,
+    GivenFolds,
+    LeakFree,
+    LeakFreeWithExtras,
+    RandomFolds,
+)
 from brainlib.features.base import Descriptor
 from brainlib.features.hog import Hog
 from brainlib.pipelines.product_fusion import ProductFusion
@@ -155,3 +161,22 @@ def test_an_external_test_refuses_shared_files(phantoms):
     result = bl.evaluate(model, phantoms, External(other))
     assert result.predictions["id"].tolist() == other.table["id"].tolist()
     assert result.metrics()["value"].isna().tolist() == [False] * 7 + [True]  # no probabilities
+
+
+def test_extras_join_only_the_training_side_of_their_own_person(phantoms):
+    extras = phantoms.assign(id="extra/" + phantoms.table["id"])
+    plain = LeakFree().folds(phantoms)
+    with_extras = LeakFreeWithExtras(extras).folds(phantoms)
+    for (train, test), (grown, same_test) in zip(plain, with_extras, strict=True):
+        assert len(grown) == 2 * len(train)
+        assert not set(grown.groups) & set(test.groups)
+        assert same_test.table.equals(test.table)
+
+
+def test_given_folds_are_taken_as_they_are(phantoms):
+    scans = phantoms.assign(own=np.arange(len(phantoms)) % 3 + 1)
+    for fold, (train, test) in enumerate(GivenFolds("own").folds(scans), 1):
+        assert set(test.table["own"]) == {fold}
+        assert set(train.table["own"]) == {1, 2, 3} - {fold}
+    with pytest.raises(DataError, match="every scan"):
+        GivenFolds("copy_of").folds(scans)
