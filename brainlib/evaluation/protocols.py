@@ -77,7 +77,7 @@ class GivenFolds(Protocol):
         given = scans.table.get(self.column)
         if given is None or given.isna().any() or given.nunique() < 2:
             raise DataError(
-                f"The column {self.column!r} must give every scan one of several folds."
+                f"The column {self.column!r} must give every scan its fold, of 2 or more."
             )
         return [(scans[given != fold], scans[given == fold]) for fold in np.unique(given)]
 

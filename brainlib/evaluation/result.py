@@ -82,7 +82,7 @@ class Result:
 
     def to_csv(self, path: str | Path) -> None:
         text = self.predictions.map(inert).rename(columns=inert)
-        content = text.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+        content = text.to_csv(index=False, lineterminator="\n")
         write_atomically(path, content.encode())
 
     @property

@@ -178,5 +178,5 @@ def test_given_folds_are_taken_as_they_are(phantoms):
     for fold, (train, test) in enumerate(GivenFolds("own").folds(scans), 1):
         assert set(test.table["own"]) == {fold}
         assert set(train.table["own"]) == {1, 2, 3} - {fold}
-    with pytest.raises(DataError, match="every scan"):
+    with pytest.raises(bl.DataError, match="every scan"):
         GivenFolds("copy_of").folds(scans)
