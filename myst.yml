@@ -16,6 +16,8 @@ project:
         - file: notebooks/hybrid_ensemble.ipynb
         - file: notebooks/two_way_detection.ipynb
         - file: notebooks/cgan_xgboost.ipynb
+        - file: notebooks/locate_and_classify.ipynb
+        - file: notebooks/head_to_head.ipynb
         - file: notebooks/speed.ipynb
     - title: Your own scans
       children:

@@ -14,6 +14,11 @@ CLASS_COLORS = {
     "tumor": PALETTE[3],
 }
 PROTOCOL_COLORS = {"as published": PALETTE[1], "leak-free": PALETTE[0], "external": PALETTE[2]}
+PROTOCOL_COLORS |= {
+    "by slice": PALETTE[1],
+    "by person": PALETTE[0],
+    "on another source": PALETTE[2],
+}
 WIDTH = 7.5  # inches: the width of the text column
 
 
