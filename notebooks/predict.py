@@ -56,13 +56,16 @@ elif not model:
 
 # %% [markdown]
 # Loading runs no code from the file. Its manifest says what the model knows and how it views an
-# image.
+# image. It also holds the model's answer for one test image, which shows whether other versions of
+# the libraries have changed its behavior.
 
 # %%
 import pandas as pd
 
+from brainlib.saving.model_files import drift
+
 classifier = bl.load_model(path, trusted.replace(",", " ").split())
-manifest = bl.describe_model(path)
+manifest, moved = bl.describe_model(path), drift(classifier, path)
 notes = manifest["notes"]
 from_phantoms = notes.pop("phantoms", False)
 facts = {
@@ -174,6 +177,10 @@ who = "Estimated groups" if scans.groups_estimated else "People"
 report.summarize(
     "**The model was trained on synthetic phantoms, so its answers mean nothing on real scans.**"
     if from_phantoms
+    else "",
+    f"**A probability for the test image has moved by {moved:.2f} since the model was saved. Train "
+    "it again before you rely on it.**"
+    if moved > 0.05
     else "",
     f"{who} with an answer: **{len(answered):,} of {len(people):,}** ({tally or 'none'}).",
     f"Slices that abstain: {by_slice['abstains'].sum():,} of {len(by_slice):,}. {on_abstaining}",

@@ -15,6 +15,7 @@ import skops.io
 from sklearn.utils.validation import check_is_fitted
 
 from brainlib.cache import write_atomically
+from brainlib.data.scans import Scans
 from brainlib.data.sources import READER_VERSION
 from brainlib.errors import DataError
 from brainlib.saving.encoding import Encoder, decode
@@ -50,6 +51,7 @@ def save_model(model: Any, path: str | Path, notes: Mapping[str, Any] | None = N
                 "pixels": PIXELS,
                 "descriptors": list(encoder.descriptors),
             },
+            "check": _answer_to_rings(model),
             "needs_trust": sorted(foreign),
             "versions": {name: version(name) for name in ("brainlib", "scikit-learn", "numpy")},
             "notes": dict(notes or {}),
@@ -91,6 +93,29 @@ def describe_model(path: str | Path) -> dict[str, Any]:
                 f"{FORMAT}. Upgrade brainlib"
             )
     return manifest
+
+
+def drift(model: Any, path: str | Path) -> float:
+    """How far a loaded model's probabilities for a test image are from those when it was saved."""
+    recorded = describe_model(path)["check"]
+    with _explained(f"{path} was saved by another release, and must be trained again"):
+        answer = _answer_to_rings(model)
+    if recorded is None or answer is None:
+        return 0.0
+    return float(np.abs(np.subtract(answer, recorded)).max())
+
+
+def _answer_to_rings(model: Any) -> list[float] | None:
+    """Files record this answer, so the image must never change."""
+    radius = np.hypot(*(np.indices((128, 128)) - 60))
+    rings = np.where(radius < 50, 60 + radius.astype(int) % 12 * 15, 0).astype(np.uint8)
+    scans = Scans.from_arrays([rings])
+    try:
+        if hasattr(model, "assess"):
+            return model.assess(scans).filter(regex="^p_").iloc[0].tolist()
+        return model.predict_proba(scans)[0].tolist() if hasattr(model, "predict_proba") else None
+    except DataError:  # it takes more than an image, such as columns of a table
+        return None
 
 
 def _rebuilt(tree: str | bytes, parts: bytes, trusted: set[str]) -> Any:

@@ -29,6 +29,7 @@ import brainlib as bl
 from brainlib.features.hog import Hog
 from brainlib.features.wavelet import Wavelet
 from brainlib.pipelines.soft_voting import SoftVoting
+from brainlib.saving.model_files import drift
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -118,6 +119,17 @@ def test_a_file_of_format_1_still_gives_its_probabilities():
     probabilities = model.predict_proba(bl.Scans.from_arrays(recorded["images"]))
     np.testing.assert_allclose(probabilities, recorded["probabilities"], atol=1e-4)
     assert model.classes_.tolist() == ["glioma", "notumor"]
+    assert drift(model, HERE / "format_1.brainlib") < 1e-4
+
+
+def test_a_model_that_has_come_to_answer_differently_is_noticed(saved):
+    model = bl.load_model(saved)
+    assert drift(model, saved) == 0
+    model[-1].intercept_[0] += 5
+    assert drift(model, saved) > 0.5
+    del model[0].cell
+    with pytest.raises(bl.DataError, match="must be trained again"):
+        drift(model, saved)
 
 
 def test_the_manifest(saved):
