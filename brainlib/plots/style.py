@@ -16,6 +16,7 @@ CLASS_COLORS = {
 PROTOCOL_COLORS = {"as published": PALETTE[1], "leak-free": PALETTE[0], "external": PALETTE[2]}
 PROTOCOL_COLORS |= {
     "by slice": PALETTE[1],
+    "naive": PALETTE[1],
     "by person": PALETTE[0],
     "on another source": PALETTE[2],
 }
