@@ -85,7 +85,8 @@ unit, scores = ("person", by_person) if "volume" in scans.table else ("slice", b
 report.section("Scores")
 plot_scores(scores, "balanced_accuracy")
 report.figure(
-    f"Per {unit}. The naive split deals slices at random, and the leak-free one keeps each person in one fold."
+    f"Per {unit}. The naive split deals slices at random, and the "
+    "leak-free one keeps each person in one fold."
 )
 
 # %% [markdown]
@@ -126,7 +127,7 @@ for file, results in {"slices.csv": by_slice, "people.csv": by_person}.items():
 # %%
 clean = scores["leak-free"]
 balanced = {name: result.interval("balanced_accuracy") for name, result in clean.items()}
-best = max(balanced, key=lambda name: balanced[name].value)
+best = max(balanced, key=lambda name: round(balanced[name].value, 9))
 leads = {name: paired_difference(clean[best], clean[name]) for name in methods if name != best}
 close = [name for name, lead in leads.items() if lead.low <= 0]
 

@@ -117,8 +117,15 @@ on_abstaining = (
 
 # %%
 people = per_person(by_slice).sort_values("id")
+leading = ["id", "predicted", "abstains", "reason"]
+people, by_slice = (t[[*leading, *t.columns.drop(leading)]] for t in (people, by_slice))
 report.section("Per person")
 report.table(people, whole_in=study.shareable("people.csv"))
+
+# %% [markdown]
+# These are the slices behind those answers.
+
+# %%
 report.section("Per slice")
 report.table(by_slice.sort_values("id"), whole_in=study.shareable("slices.csv"))
 
@@ -162,7 +169,8 @@ if rows := telling_slices(by_slice, people, pictures):
     how = "the model's own map" if hasattr(classifier, "locate") else "by occlusion"
     report.section("Where the model looked")
     report.figure(
-        f"One slice per person, tinted where the model looked ({how}). A tint is no sign of a tumor. Check the slices for burned-in names before you share this."
+        f"One slice per person, tinted where the model looked ({how}). A tint is no sign of a "
+        "tumor. Check the slices for burned-in names before you share this."
     )
 
 # %% [markdown]
