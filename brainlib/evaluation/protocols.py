@@ -35,6 +35,8 @@ class LeakFree(Protocol):
         return f"leak-free: {share} folds, with no person or group on both sides"
 
     def folds(self, scans: Scans) -> list[tuple[Scans, Scans]]:
+        if self.run is not None and self.run < 1:
+            raise ValueError(f"`run` is a number of folds from 1, or None for all, not {self.run}.")
         scans = scans.grouped()
         real = scans.origins == scans.table["id"].to_numpy()
         splits = grouped_folds(scans.labels, scans.groups, self.n_folds, self.seed)

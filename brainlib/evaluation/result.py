@@ -36,6 +36,16 @@ class Result:
     reports: list[dict[str, Any]] = field(default_factory=list)
     seconds: pd.DataFrame = field(default_factory=pd.DataFrame)
 
+    @classmethod
+    def from_csv(cls, path: str | Path) -> "Result":
+        """The rows of a file named `<pipeline>.<protocol>.csv`, as `to_csv` wrote them."""
+        text = dict.fromkeys(["id", "label", "group", "predicted"], str)
+        rows = pd.read_csv(
+            path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip"
+        )
+        protocol = Path(path).stem.rpartition(".")[2]
+        return cls(rows, protocol, description=protocol.replace("_", " "))
+
     @property
     def correct(self) -> pd.Series:
         """Whether each image was classified correctly, by id."""

@@ -59,3 +59,12 @@ def test_coverage_takes_the_surest_rows_first_and_ties_together():
     result = result_of("aabb", [0.9, 0.75, 0.75, 0.6])
     assert accuracy_by_coverage(result).to_dict() == {0.25: 1, 0.75: pytest.approx(2 / 3), 1: 0.5}
     assert most_confident(result, 0.25).accuracy == 1
+
+
+def test_a_result_file_reads_back_to_the_same_numbers(tmp_path):
+    result = result_of("aabb", [1 - 1e-9, 1 - 2e-9, 1 - 3e-9, 0.3], ["007", "NA", "7", "7"])
+    result.to_csv(tmp_path / "method.leak_free.csv")
+    read = Result.from_csv(tmp_path / "method.leak_free.csv")
+    assert read.protocol == "leak_free"
+    assert read.predictions["group"].tolist() == ["007", "NA", "7", "7"]
+    pd.testing.assert_frame_equal(read.metrics(), result.metrics())
