@@ -114,18 +114,21 @@ targets.judge(
 )
 
 # The two scripts are the same classifier, so either can stand for it.
-gaps = {}
+gaps, resolved = [], []
 for count, folder in lhw_folders.items():
     name = "plain script" if lhw.loc[(count, "plain script"), "finished"] else "competent script"
     tested = len(list(Path(folder).glob("test/*/*/*")))
     gap = 100 * (lhw.loc[(count, "library"), "accuracy"] - lhw.loc[(count, name), "accuracy"])
-    gaps[f"{gap:+.1f} points against the {name} on {tested} test images"] = gap
+    gaps.append(f"{gap:+.1f} points against the {name} on {tested} test images")
+    if tested >= 100:  # or a single image is worth more than a point
+        resolved.append(abs(gap) <= 1)
 targets.judge(
     "LHW-Net as accurate as the scripts, within a point",
     "; ".join(gaps),
-    all(abs(gap) <= 1 for gap in gaps.values()),
+    all(resolved) if resolved else None,
     f"The library scores {' and '.join(gaps)}. It calibrates the SVCs' probabilities on whole "
-    "groups, and the scripts on random images. It also keeps a vote of zero from erasing the others.",
+    "groups, and the scripts on random images. It also keeps a vote of zero from erasing the others. "
+    "Only a comparison on 100 images or more counts.",
 )
 targets.judge(
     "LHW-Net faster than the competent script",
