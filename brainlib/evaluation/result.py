@@ -40,9 +40,7 @@ class Result:
     def from_csv(cls, path: str | Path) -> "Result":
         """The rows of a file named `<pipeline>.<protocol>.csv`, as `to_csv` wrote them."""
         text = dict.fromkeys(["id", "label", "group", "predicted"], str)
-        rows = pd.read_csv(
-            path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip"
-        )
+        rows = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
         protocol = Path(path).stem.rpartition(".")[2]
         return cls(rows, protocol, description=protocol.replace("_", " "))
 
