@@ -102,6 +102,12 @@ from pathlib import Path
 most = max(lhw_folders)
 ours, competent, plain = (lhw.loc[most, name] for name in programs)
 lead = f"{'' if plain['finished'] else 'at least '}{plain['ratio']:.1f} times"
+projection = ""
+if not plain["finished"] and len(lhw_folders) > 1:
+    fewest = min(lhw_folders)
+    small = lhw.loc[fewest, "seconds"]
+    svcs = (small["plain script"] - small["competent script"]) * (most / fewest) ** 2
+    projection = f" (which would need about {svcs / 60:.0f} minutes, if its SVCs' time on {fewest} images grows with the square)"
 undecided = most < 3000 or (not plain["finished"] and plain["ratio"] < 15)
 targets.judge(
     "LHW-Net 15 times as fast as the plain script, on 3,000 images",
@@ -110,7 +116,7 @@ targets.judge(
     f"This run used only {most:,} images."
     if most < 3000
     else f"The library took {ours['seconds']:.0f} s, and the script "
-    f"{'took' if plain['finished'] else 'was stopped after'} {plain['seconds']:.0f} s.",
+    f"{'took' if plain['finished'] else 'was stopped after'} {plain['seconds']:.0f} s{projection}.",
 )
 
 # The two scripts are the same classifier, so either can stand for it.
@@ -139,7 +145,7 @@ targets.judge(
     "cache. The script decodes once and keeps nothing.",
 )
 say(
-    f"On {most:,} images the library is **{lead}** as fast as the plain script, and "
+    f"On {most:,} images the library is **{lead}** as fast as the plain script{projection}, and "
     f"**{competent['ratio']:.2f} times** as fast as the competent one. It scores {' and '.join(gaps)}."
 )
 
@@ -167,7 +173,7 @@ families = {
     "LBP, HOG and wavelet": (three, scripts.lhw_loop, []),
     "Texture": ([Texture()], texture_loop, RUN_LENGTH_COLUMNS),
 }
-feature_folders = {count: inputs.as_files(nickparvar, count) for count in sizes(50, 1000)}
+feature_folders = {count: inputs.as_files(nickparvar, count) for count in sizes(50, 800)}
 rows = {}
 for family, (descriptors, loop, only_ours) in families.items():
     for count, folder in feature_folders.items():
@@ -348,7 +354,7 @@ for network, counts in networks.items():
         " ".join(faults),
     )
 
-tried = pretrained["ratio"].loc[pretrained.index[0][:2]].drop(STOCK)
+tried = pretrained["ratio"].sort_index().loc[pretrained.index[0][:2]].drop(STOCK)
 say(
     f"On `{pretrained.index[0][0]}`, as multiples of stock Keras's speed: "
     + "; ".join(f"{way} **{ratio:.2f}**" for way, ratio in tried.items())
@@ -527,10 +533,14 @@ targets.judge(
     f"at most {peaks.max():.1f} GB, in {peaks.idxmax()}" if len(peaks) else "no record",
     False if len(over) else None if unrecorded or warm else True,
     "".join(f"`{name}` took {peak:.1f} GB. " for name, peak in over.items())
-    + (f"{unrecorded} chapters have no record of their memory. " if unrecorded else "")
     + (
-        f"The published runs of {warm} chapters took folds from the cache, so their peaks do not "
-        "cover training from nothing."
+        f"There is no record for {unrecorded} of the {len(chapters)} chapters. "
+        if unrecorded
+        else ""
+    )
+    + (
+        f"In {warm} of the {len(chapters)} chapters, the published run took folds from the cache, "
+        "so its peak does not cover training from nothing."
         if warm
         else ""
     ),
@@ -607,7 +617,7 @@ kernels = sorted({run.blas for run in timings} - {""})
 say(
     f"The {len(timings)} timings took {duration(sum(run.seconds for run in timings))} in all, the "
     f"last of them on {max(run.date for run in timings)}, on {literal(machine.hardware())}"
-    + (f", with OpenBLAS's {' and '.join(kernels)} kernels. " if kernels else ". ")
+    + (f", with NumPy on OpenBLAS's {' and '.join(kernels)} kernels. " if kernels else ". ")
     + (
         f"**During {len(busy)} of them, other work kept up to "
         f"{max(run.other_cores for run in busy):.1f} cores busy, so their ratios are unreliable.**"

@@ -56,7 +56,8 @@ def timed(work: Callable[[], T]) -> tuple[Run, T]:
     value = work()
     usage = meter.read()
     others = max(0, _busy_seconds() - busy_before - usage.cpu_seconds) / usage.seconds
-    kernels = {pool["architecture"] for pool in threadpool_info() if pool.get("architecture")}
+    numpys = [pool for pool in threadpool_info() if "numpy" in pool["filepath"]]
+    kernels = {pool.get("architecture", "") for pool in numpys}
     today = datetime.now(UTC).date().isoformat()
     return Run(usage.seconds, usage.cpu_seconds, others, ", ".join(sorted(kernels)), today), value
 
