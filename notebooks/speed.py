@@ -600,7 +600,7 @@ ax.hlines(list(ratios), wanted, reached, color="lightgray", zorder=1)
 ax.set_xscale("log", base=2)
 ax.xaxis.set_major_formatter("{x:g}")
 ax.set(xlabel="times as fast", ylim=(len(ratios) - 0.5, -0.5))
-ax.legend(loc="lower right")
+ax.legend(loc="lower right", frameon=True)
 plt.show()
 # %%
 # | label: tbl-speed-targets
