@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+import pandas as pd
+
 from brainlib import cache
 from brainlib.book import provenance
 from brainlib.book.layout import EDITIONS, SCHEDULER_VARIABLE, Book
@@ -69,6 +71,7 @@ class Chapter:
         )
 
         use_style()
+        pd.set_option("display.max_colwidth", None)  # or a long cell ends in "..."
         # Every fold builds a new network, which TensorFlow mistakes for needless retracing.
         logging.getLogger("tensorflow").addFilter(lambda note: "retracing" not in note.getMessage())
         expected = (
