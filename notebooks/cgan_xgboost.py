@@ -101,7 +101,7 @@ plot_strips({"before": Pixels(224).transform(real), "after": preprocessing.trans
 #
 # Our normals come from other scanners, often in other sequences, and were cropped and compressed in
 # other ways. A model can know them by any of that. To see how much survives preprocessing, we show
-# a random forest only the top two corners of each image, 16 pixels square, where there is no brain.
+# a random forest only the top two corners of each image, 16 pixels square, which lie outside the brain.
 
 # %%
 from sklearn.ensemble import RandomForestClassifier
@@ -215,8 +215,8 @@ state = "has collapsed" if theirs.iloc[-1] < 0.5 else "has not collapsed"
 say(
     f"After {len(theirs)} epochs, variety is {ours[len(theirs)]:.0%} with {optimizer} and "
     f"{theirs.iloc[-1]:.0%} with {other}, which {state}. The GAN that we use ends at "
-    f"{ours.iloc[-1]:.0%}. Variety alone is no proof of quality, as noise is varied too, so we "
-    "compare the images below."
+    f"{ours.iloc[-1]:.0%}. Variety is no proof of quality, since noise is varied too, so further "
+    "checks follow."
 )
 
 # %% tags=["real-scans"]
@@ -231,6 +231,10 @@ plot_samples(synthetic)
 plot_samples(trial.extra(prepared))
 
 # %% [markdown]
+# In the standard run, the images are plainly heads, in all three planes, with each class's framing
+# and brightness. Few show a distinct tumor. The short run with the paper's Adam draws only rough
+# outlines, and we use the faster one because it gets further in the epochs that we can afford.
+#
 # The paper adds the same number of synthetic images to each class.
 
 # %%
@@ -279,8 +283,8 @@ say(
     f"Guessing has a balanced accuracy of {1 / len(scans.classes):.0%}, and always naming the "
     f"commonest class has an accuracy of {unseen.table['label'].value_counts(normalize=True).max():.0%}. "
     f"On the tumor images alone, the classifier that saw no real scan gets "
-    f"{tumors_only(taught).interval()} right. It need not have seen a tumor for that: the position "
-    "and plane of a slice also tell these classes apart [@wallis2022]."
+    f"{tumors_only(taught).interval()} right. That does not prove that the GAN draws tumors: "
+    "Figshare's classes can be told apart without them [@wallis2022]."
 )
 
 # %% [markdown]
@@ -931,7 +935,7 @@ if not chapter.is_demo:
 #
 # ## Limits
 #
-# - The standard edition's GAN is small, and its images are blurred beside real ones. What it fails
+# - The standard edition's GAN is small, and its images are coarse beside real ones. What it fails
 #   to add, a larger GAN might. The `paper` edition has not been run in full.
 # - Each model is trained once, on one split. Intervals cover the choice of test people, and not the
 #   luck of training.
@@ -971,7 +975,7 @@ say(
     "- That XGBoost beats the other classifiers is "
     f"{outcome(words, 'XGBoost beats the other classifiers')}.\n"
     f"- Glioma against normal scores {binary[0].accuracy:.1%}, where the paper reports "
-    f"{says['glioma against normal']:.2f}%: *{binary_verdict['verdict'].iloc[0]}*. But two empty "
+    f"{says['glioma against normal']:.2f}%: *{binary_verdict['verdict'].iloc[0]}*. But two image "
     f"corners tell our normals from tumors in {by_corners:.1%} of the images."
 )
 
