@@ -73,7 +73,7 @@ scans.summary()
 
 # %%
 # | label: fig-cgan-preprocessing
-# | caption: A phantom of each class before and after preprocessing. Compare the paper's Figure 5.
+# | caption: Phantoms before and after preprocessing: glioma, meningioma, no tumor and pituitary. Compare the paper's Figure 5.
 from brainlib.features.equalized import Equalized
 from brainlib.features.pixels import Pixels
 from brainlib.plots.cgan import plot_strips
@@ -120,12 +120,13 @@ forest = RandomForestClassifier(30, random_state=seed)
 called_normal = cross_val_predict(forest, shades, is_normal, cv=folds)
 
 # %% tags=["hide-input"]
-by_corners = (called_normal == is_normal).mean()
+by_corners = balanced_accuracy_score(is_normal, called_normal)
 say(
-    f"From the mean and deviation of two corners, it tells normal from tumor in **{by_corners:.1%}** "
-    f"of the images of unseen groups. Its balanced accuracy is "
-    f"{balanced_accuracy_score(is_normal, called_normal):.1%}, where chance is 50%. Whatever can be "
-    "had in this way is no evidence of finding tumors, so we will also score the tumor images alone."
+    "From the mean and deviation of two corners, it tells normal from tumor in unseen groups with a "
+    f"balanced accuracy of **{by_corners:.1%}**, where chance is 50%. It recognizes "
+    f"{called_normal[is_normal].mean():.0%} of the normals and mistakes "
+    f"{called_normal[~is_normal].mean():.1%} of the tumors for one. What can be had in this way is no "
+    "evidence of finding tumors, so we will also score the tumor images alone."
 )
 
 # %% [markdown]
@@ -326,6 +327,9 @@ distances = {
 pd.DataFrame(distances).T
 
 # %% [markdown]
+# Where synthetic images can be told from real ones, a tree can send the two down separate branches,
+# and what it learns from one kind need not help with the other.
+#
 # Third, **has it memorized its training images?** For each image we find the training image that
 # correlates best with it. All heads are somewhat alike, so unseen people show what is innocent.
 # Blurred training images show what imperfect copies would score.
@@ -350,10 +354,11 @@ pd.DataFrame(likeness, index=list(levels)).T.round(3)
 twins, scores = closest["synthetic images"]
 innocent = closest["unseen people"][1].max()
 say(
-    f"**{(scores > innocent).sum():,}** of the {len(drawn):,} synthetic images are closer to a "
-    "training image than any unseen person's scan is, against "
-    f"{(closest['blurred training images'][1] > innocent).mean():.0%} of the blurred copies. This "
-    "check finds whole images that were copied in place. It would miss a copied part."
+    f"The closest of the {len(drawn):,} synthetic images scores **{scores.max():.3f}**, and the closest "
+    f"of the unseen people's {len(unseen):,} scans {innocent:.3f}. Of the blurred copies, "
+    f"{(closest['blurred training images'][1] > scores.max()).mean():.1%} score higher than any "
+    "synthetic image. This check finds whole images that were copied in place. It would miss a "
+    "copied part."
 )
 
 # %% tags=["real-scans"]
@@ -680,13 +685,13 @@ gains
 claims = load_claims("cgan_xgboost")
 says = claims["percent"]
 apparent = 100 * (published.accuracy - without_gan[0].accuracy)
-on_the_same = 100 * (on_real.accuracy - without_gan[0].accuracy)
+ceiling = is_real.mean() * says["hybrid without GAN"] + (~is_real).mean() * 100
 say(
-    f"Compared in the paper's way, accuracy goes from {without_gan[0].accuracy:.1%} to "
+    f"Compared in the paper's way, our accuracy goes from {without_gan[0].accuracy:.1%} to "
     f"{published.accuracy:.1%}. That is {apparent:+.1f} points, where the paper has "
-    f"{says['hybrid with GAN'] - says['hybrid without GAN']:+.1f}. Of ours, {on_the_same:+.1f} come "
-    f"from the real test images and {apparent - on_the_same:+.1f} from putting synthetic images "
-    "in the test."
+    f"{says['hybrid with GAN'] - says['hybrid without GAN']:+.1f}. Such a comparison can flatter a "
+    "GAN whose images are easy to classify. With every synthetic test image right and no gain at all "
+    f"on real ones, the paper's {says['hybrid without GAN']}% would become {ceiling:.1f}%."
 )
 
 # %% [markdown]
@@ -733,7 +738,8 @@ say(
 #
 # The paper's Table 6 gives neither the settings of its other classifiers nor their input. We give
 # them the same features and images as XGBoost, with scikit-learn's defaults but for a stronger
-# penalty in logistic regression. XGBoost "without feature extraction" gets pixels.
+# penalty in logistic regression. If the paper gave them less, that alone could explain where we
+# exceed its figures. XGBoost "without feature extraction" gets pixels.
 
 # %%
 # | label: fig-cgan-classifiers
@@ -924,6 +930,7 @@ if not chapter.is_demo:
 # | Names no noise or filter for choosing the order | White Gaussian noise and a Wiener filter |
 # | Names no region, swaps the axes and leaves the $\alpha$ undefined | A bright blob, minor over major, and the Hessian's eigenvalues |
 # | Lists four objectives for XGBoost | Softmax over the classes, and the logistic loss for two |
+# | Does not say what its other classifiers are given | The hybrid features of real and synthetic images |
 # | Splits 80:20 | At random within each class |
 #
 # We settled the GAN's layers in short pilots on all images, by the look and variety of their samples
@@ -975,9 +982,12 @@ say(
     "- That XGBoost beats the other classifiers is "
     f"{outcome(words, 'XGBoost beats the other classifiers')}.\n"
     f"- Glioma against normal scores {binary[0].accuracy:.1%}, where the paper reports "
-    f"{says['glioma against normal']:.2f}%: *{binary_verdict['verdict'].iloc[0]}*. But two image "
-    f"corners tell our normals from tumors in {by_corners:.1%} of the images."
+    f"{says['glioma against normal']:.2f}%: *{binary_verdict['verdict'].iloc[0]}*. But our normals "
+    f"betray their source: two corners alone give a balanced accuracy of {by_corners:.1%}."
 )
+
+# %% [markdown]
+# In the as-published predictions, the ids of synthetic test images start with `synthetic/`.
 
 # %%
 for result in (published, leak_free):

@@ -47,5 +47,5 @@ def plot_denoising(errors: Mapping[str, pd.DataFrame], chosen: float) -> None:
     for ax, measure in ((mse, "mean squared error"), (psnr, "PSNR (dB)")):
         ax.axvline(chosen, color="0.5", linestyle=":", label="the paper's order")
         ax.set(xlabel="order a", ylabel=measure)
-    mse.set_yscale("log")
+    mse.set_ylim(bottom=0)
     mse.figure.legend(*mse.get_legend_handles_labels(), loc="outside upper center", ncols=4)
