@@ -631,8 +631,8 @@ assert bl.evaluate(model, scans, by_person).predictions.equals(leak_free.predict
 # %% [markdown]
 # ## Does the GAN help?
 #
-# The paper's 95.07% and 98.79% come from different test sets, one real and one mostly synthetic. To
-# compare like with like, we drop the synthetic images and leave every real image on its side of the
+# The paper's 95.07% and 98.79% appear to come from different test sets, one real and one mostly
+# synthetic. To compare like with like, we drop the synthetic images and leave every real image on its side of the
 # split. Leak-free, we also try the cheap rival: as many extra images, made by mirroring and turning
 # the training images.
 
@@ -697,7 +697,8 @@ say(
 # %% [markdown]
 # ## What each kind of feature adds
 #
-# This is the paper's Table 5. Every model in it gets the synthetic images.
+# This is the paper's Table 5. Its last row is the full method, so we give every model the
+# synthetic images.
 
 # %%
 # | label: fig-cgan-features
