@@ -279,7 +279,7 @@ say(f"Measured once each, on {machine.hardware()}.")
 # - Three methods run below their papers' scale, and might do better at full scale.
 # - Our method was designed on Figshare, on the training people of the first fold. The others were not
 #   adapted to it. Feltrin is equally new to all.
-# - Our method and the probe rest on DINOv2, which came out after some of these papers.
+# - Our method and the probe owe much to DINOv2, a newer network than those in the papers.
 # - Each network was trained once per fold. The intervals cover the choice of people, not the luck of
 #   training, and are not adjusted for the number of comparisons.
 # - Feltrin is one source, with few people.

@@ -32,7 +32,7 @@ import pandas as pd
 import brainlib as bl
 from brainlib.book.chapter import Chapter, say
 
-chapter = Chapter(edition, seed, minutes={"demo": 1.5, "standard": 50, "paper": 50})
+chapter = Chapter(edition, seed, minutes={"demo": 1.5, "standard": 45, "paper": 45})
 
 small = "dinov2_small"
 large = chapter.pick(demo=small, standard="dinov2_base", paper="dinov2_base")
@@ -82,7 +82,7 @@ from brainlib.pipelines.look import Look
 
 phantoms = make_phantoms(TUMORS, slices=2, duplicates=0)
 first = Look(small, size, seed)
-first.fit(first.views(phantoms))
+first = first.fit(first.views(phantoms))
 
 # %% [markdown]
 # **A second look.** A square of 40% of the head's width, around the strongest lesion, goes through
@@ -97,7 +97,7 @@ def zoomed(scans: bl.Scans, first: Look, second: Look) -> bl.Scans:
 
 
 second = Look(small, zoom_size, seed)
-second.fit(zoomed(phantoms, first, second))
+second = second.fit(zoomed(phantoms, first, second))
 # %%
 # | label: fig-locate-steps
 # | caption: A phantom that neither localizer has seen, its view, and the attention of the two looks.
@@ -308,7 +308,8 @@ metrics_table(
 # %% [markdown]
 # On the same inner folds we also tried a convolutional localizer, an RBF support vector machine, a
 # vote of single patches, other penalties and pooling weights, and DINOv2-base for the second look.
-# None was clearly better, and they are not repeated here.
+# None was clearly better, and they are not repeated here. The rows on brightness, the mirror image,
+# 336 px, HOG and fine-tuning were measured after the design was fixed, and we did not change it.
 #
 # ## The estimator
 #
@@ -413,6 +414,9 @@ plot_heat_maps(shown, fitted.locate(shown), titles, columns=4)
 
 # %% [markdown]
 # ## What it gets wrong
+#
+# Place is a strong cue, and the most confident errors that we looked at follow it: meningiomas beside
+# the pituitary gland are called pituitary tumors.
 
 # %%
 # | label: fig-locate-confusion
