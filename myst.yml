@@ -6,7 +6,7 @@ project:
     - notebooks/references.bib
   # The one list of chapters: `brainlib build` runs the .py beside each .ipynb, in this order.
   toc:
-    - file: notebooks/index.md
+    - file: notebooks/index.ipynb
     - title: Chapters
       children:
         - file: notebooks/the_data.ipynb

@@ -608,7 +608,10 @@ say(
 # - Even with masks it also sees the anatomy around the tumor, and the place of a slice in the head.
 # - The temperature is fitted with localizers that have seen the held-out people's masks, which may
 #   leave it a little too confident.
-# - Familiarity has been tried on two scans of other body parts. It is no safety device.
+# - On another source it is overconfident, and abstaining does not restore its accuracy. The model
+#   trained on Nickparvar calls many of Feltrin's gliomas healthy (@fig-locate-feltrin).
+# - Familiarity has been tried on two scans of other body parts, and an abdominal MRI lies at the edge
+#   of what it accepts (@tbl-locate-strangers). It is no safety device.
 # - On processors without bfloat16 the tokens differ slightly, and so will these numbers.
 #
 # ## Summary

@@ -17,7 +17,7 @@ VISION = {
 TOGETHER = [
     [CLASS_COLORS[name] for name in ("glioma", "meningioma", "pituitary", "notumor")],
     [CLASS_COLORS[name] for name in ("tumor", "notumor")],
-    list(PROTOCOL_COLORS.values()),
+    list(set(PROTOCOL_COLORS.values())),  # a protocol has one color under each of its names
 ]
 APART = 10  # CIEDE2000, in which about 2 can just be noticed
 

@@ -25,11 +25,21 @@ def test_leak_free_predictions_keep_each_group_in_one_fold(path):
         assert current[rows["id"]].tolist() == rows["group"].tolist()
 
 
-def test_the_readme_quotes_the_results():
-    pattern = r"\((data/results/\S+)\.leak_free\.csv\).* \| (\S+) \| (\S+) \|"
+def test_the_readme_quotes_the_results_and_the_papers():
+    pattern = r"\((data/results/\S+)\.leak_free\.csv\) \|[^|]*\|([^|]*)\|([^|]*)\|([^|]*)\|"
     quoted = re.findall(pattern, (ROOT / "README.md").read_text())
+    claims = pd.concat(map(pd.read_csv, ROOT.glob("data/claims/*.csv")))["percent"]
     assert quoted
-    for stem, *figures in quoted:
+    for stem, claimed, *figures in quoted:
+        assert claimed.strip() in {"", "unavailable", *claims.map("{:g}%".format)}, stem
         for protocol, figure in zip(["as_published", "leak_free"], figures, strict=True):
-            rows = pd.read_csv(ROOT / f"{stem}.{protocol}.csv")
-            assert f"{(rows['label'] == rows['predicted']).mean():.1%}" == figure, stem
+            if protocol == "leak_free" or claimed.strip():  # our own method has no paper
+                rows = pd.read_csv(ROOT / f"{stem}.{protocol}.csv")
+                assert f"{(rows['label'] == rows['predicted']).mean():.1%}" == figure.strip(), stem
+
+
+def test_every_method_was_tested_on_the_same_folds_of_figshare():
+    paths = sorted(RESULTS.glob("figshare/*.leak_free.csv"))
+    folds = [pd.read_csv(path, index_col="id")["fold"].to_dict() for path in paths]
+    assert len(folds) >= 6
+    assert all(each == folds[0] for each in folds)

@@ -1,0 +1,160 @@
+# %% [markdown]
+# # Brain-tumor MRI classification, re-run
+#
+# Papers on brain-tumor MRI classification report accuracies near 99%. This book implements four of
+# them in full, runs them on the public data that they used, and asks of each: does the number
+# reproduce, and what is left of it on people the model has never seen? It then offers a better
+# method, and the same checks for [your own scans](../docs/own-scans.md).
+#
+# :::{warning} For research only
+# Nothing here is a medical device, and nothing here may guide the care of a patient.
+# :::
+#
+# ## The scoreboard
+
+# %% tags=["parameters", "hide-input"]
+edition = "demo"
+seed = 0
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from brainlib.book.chapter import Chapter, say
+from brainlib.evaluation.claims import load_claims, verdict
+from brainlib.evaluation.result import Result, paired_difference
+from brainlib.plots.results import plot_scores
+
+note = "This page reads the published predictions in `data/results/`, made from the real scans."
+if edition == "demo":
+    note += (
+        " **The other pages of this demo edition use phantoms, and their numbers are not results.**"
+    )
+chapter = Chapter(edition, seed, minutes={}, banner=note)
+
+
+def saved(name: str, protocol: str) -> Result:
+    return Result.from_csv(chapter.root / "data" / "results" / f"{name}.{protocol}.csv")
+
+
+# Per row: its predictions, its paper, the paper's claim, and whether we trained less than it did.
+ROWS = {
+    "LHW-Net, Figshare": ("figshare/lhw_net", "lhw_net", "Figshare", False),
+    "LHW-Net, Nickparvar": ("nickparvar/lhw_net", "lhw_net", "Nickparvar", False),
+    "LHW-Net, Br35H": ("br35h/lhw_net", "lhw_net", "Br35H", False),
+    "Hybrid ensemble, Nickparvar": (
+        "nickparvar/hybrid_ensemble",
+        "hybrid_ensemble",
+        "all three",
+        True,
+    ),
+    "Two-way U-Net, Bohaju": ("bohaju/unet_classifier", "two_way_detection", "U-Net", True),
+    "Two-way vote, Bohaju": (
+        "bohaju/voting_on_cnn_features",
+        "two_way_detection",
+        "voting on CNN features",
+        False,
+    ),
+    "cGAN, Figshare and normals": (
+        "figshare_normals/cgan_xgboost",
+        "cgan_xgboost",
+        "hybrid with GAN",
+        True,
+    ),
+}
+published = {row: saved(name, "as_published") for row, (name, *_) in ROWS.items()}
+leak_free = {row: saved(name, "leak_free") for row, (name, *_) in ROWS.items()}
+claimed = {
+    row: load_claims(paper).loc[claim, "percent"] / 100
+    for row, (_, paper, claim, _) in ROWS.items()
+}
+ours = {
+    f"Ours, {name.title()}": saved(f"{name}/locate_and_classify", "leak_free")
+    for name in ("figshare", "nickparvar")
+}
+
+# %% tags=["hide-input"]
+# | label: fig-scoreboard
+# | caption: Each paper's accuracy as claimed, as we measure it under its own protocol, and with no person on both sides of the split. The last two rows are our own method.
+figures = {row: value for row, value in claimed.items() if pd.notna(value)}
+plot_scores({"as published": published, "leak-free": leak_free | ours}, marks=figures)
+plt.savefig(
+    chapter.output("scoreboard.png"), dpi=150, facecolor="white", metadata={"Software": None}
+)
+
+# %% tags=["hide-input"]
+# | label: tbl-scoreboard
+# | caption: Accuracy with 95% intervals. Our copy of the LHW-Net paper lacks its result tables.
+verdicts = {row: verdict(claimed[row], published[row].interval(), ROWS[row][3]) for row in ROWS}
+pd.DataFrame(
+    {
+        "claimed": {
+            row: f"{100 * figures[row]:g}%" if row in figures else "unavailable" for row in ROWS
+        },
+        "as published": {row: str(result.interval()) for row, result in published.items()},
+        "leak-free": {row: str(result.interval()) for row, result in (leak_free | ours).items()},
+        "the claim is": verdicts,
+    }
+).fillna("")
+
+# %% tags=["hide-input"]
+lost = pd.Series({row: 100 * (published[row].accuracy - leak_free[row].accuracy) for row in ROWS})
+tally = pd.Series(verdicts)[list(figures)].value_counts()
+rivals = {
+    "LHW-Net": "lhw_net",
+    "the hybrid ensemble": "hybrid_ensemble",
+    "the U-Net": "unet_classifier",
+    "the vote": "voting_on_cnn_features",
+    "the cGAN with XGBoost": "cgan_xgboost",
+}
+same_folds = {name: saved(f"figshare/{file}", "leak_free") for name, file in rivals.items()}
+leader = max(same_folds, key=lambda name: same_folds[name].accuracy)
+own = ours["Ours, Figshare"]
+say(
+    f"- **Do the numbers reproduce?** Of {len(figures)} headline figures: "
+    + ", ".join(f"{count} {name}" for name, count in tally.items())
+    + ". We trained on two CPU cores, so falling short of a large network's figure does not refute it. "
+    "[Every claim](../docs/claims.md) has its verdict.\n"
+    f"- **What is left on unseen people?** The papers' methods lose {lost.min():.0f} to {lost.max():.0f} "
+    f"points, and the best leak-free score is {max(r.accuracy for r in leak_free.values()):.1%}. The vote "
+    "loses for another reason: its feature table appears to encode the label, so its leak-free "
+    "score uses features computed from the images.\n"
+    f"- **Which is best?** [On the same folds](head_to_head.ipynb) of Figshare it is {leader}, at "
+    f"{same_folds[leader].accuracy:.1%}. A linear classifier on a frozen network gets "
+    f"{saved('figshare/linear_probe', 'leak_free').accuracy:.1%}.\n"
+    f"- **Can we do better?** [Locating the tumor first](locate_and_classify.ipynb) gives "
+    f"{own.accuracy:.1%}, which is {paired_difference(own, same_folds[leader]).points()}. It learns from "
+    f"tumor masks, and gets {saved('figshare/locate_and_classify_without_masks', 'leak_free').accuracy:.1%} "
+    f"without them. On tumors from another source it gets "
+    f"{saved('feltrin/locate_and_classify', 'external').accuracy:.1%}."
+)
+
+# %% [markdown]
+# ## Why unseen people matter
+#
+# One MRI scan gives many slices, and neighboring slices are nearly the same picture. If slices are
+# dealt at random into a training set and a test set, almost every test slice has a close relative in
+# training. A model can then score well by recognizing the person, which is of no use on the next
+# patient. So the book measures every method twice:
+#
+# As published
+# : With the paper's own split and order of steps, leaks included.
+#
+# Leak-free
+# : In five folds that never have one person on both sides. Where a data set does not name its
+#   people, related images are found from their pixels, and some leakage may remain.
+#
+# ## How to read it
+#
+# Each chapter is a notebook that builds its method step by step, with every setting in sight. Every
+# number is computed by that notebook, or is quoted from a paper and marked so. A chapter ends with
+# a list of where it departs from its paper, its verdicts, and a record of the code and data that
+# produced it. [Evaluation](../docs/evaluation.md) defines the metrics, intervals and verdicts,
+# and the [glossary](../docs/glossary.md) explains the words.
+#
+# The licenses of the data sets are mixed, so the published pages show no real scan. Methods are
+# illustrated on *phantoms*, synthetic slices whose scores are never results. To see the scans and
+# repeat the runs, [get the data](../docs/data.md) and [build the book](../docs/building.md).
+
+# %% tags=["hide-input"]
+chapter.finish()
