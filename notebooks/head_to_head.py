@@ -74,8 +74,8 @@ ours = chapter.pick(demo={"network": "dinov2_small", "size": 56}, standard={}, p
 
 # %% [markdown]
 # Two baselines frame them. One always names the most common class. The other is a *linear probe*:
-# logistic regression on the mean token of a frozen DINOv2-small [@dinov2]. Our method also runs
-# without masks, since the others use none.
+# logistic regression on the mean token of a frozen DINOv2-small [@dinov2].
+# [Our method](locate_and_classify.ipynb) also runs without masks, since the others use none.
 
 # %%
 from sklearn.dummy import DummyClassifier
@@ -85,7 +85,7 @@ from brainlib.features.pretrained import Pretrained
 from brainlib.pipelines.linear_head import linear_classifier
 
 frozen = Pretrained("dinov2_small", "pooled", size=ours.get("size", 224))
-best, maskless, probe = "Locate, then classify", "The same without masks", "Linear probe"
+best, maskless, probe = "Ours, with masks", "Ours, without masks", "Linear probe"
 papers = {
     "LHW-Net": bl.LHWNet(seed=seed),
     "Hybrid ensemble": bl.HybridEnsemble(**hybrid, seed=seed),
@@ -245,8 +245,8 @@ plot_confidence({name: by_person[name] for name in (best, probe, leader)})
 #
 # The folds above share cached features, so their times would mislead. Instead each method starts
 # from an empty cache, fits on a small sample, and predicts other slices from their files. We count
-# processor time, summed over the cores. Fitting includes loading and compiling the networks, so it
-# grows more slowly than the number of slices.
+# processor time, summed over the cores. Fitting includes loading any network that is not loaded yet,
+# so it grows more slowly than the number of slices.
 
 # %%
 # | label: tbl-h2h-time
@@ -292,10 +292,12 @@ def ranking(results: dict[str, bl.Result]) -> str:
     return "; ".join(sorted(papers, key=lambda name: -results[name].accuracy))
 
 
+close = [n for n in papers if n != leader and differences[leader][n].high >= 0]
 traveled = accuracies.loc[list(papers), "on another source"]
 say(
     f"- On unseen people the best of the papers' methods is **{leader}**, at "
-    f"{by_person[leader].accuracy:.1%}. Against a plain linear probe that is "
+    f"{by_person[leader].accuracy:.1%}. Not clearly behind it: {'; '.join(close) or 'none'}. "
+    "Against a plain linear probe it is "
     f"{differences[probe][leader].points()}.\n"
     f"- Our method gets **{by_person[best].accuracy:.1%}**: {differences[leader][best].points()} "
     f"against {leader}. Without masks it is {differences[leader][maskless].points()}.\n"

@@ -109,6 +109,11 @@ rivals = {
 }
 same_folds = {name: saved(f"figshare/{file}", "leak_free") for name, file in rivals.items()}
 leader = max(same_folds, key=lambda name: same_folds[name].accuracy)
+close = sum(
+    paired_difference(same_folds[leader], result).low <= 0
+    for name, result in same_folds.items()
+    if name != leader
+)
 own = ours["Ours, Figshare"]
 say(
     f"- **Do the numbers reproduce?** Of {len(figures)} headline figures: "
@@ -120,7 +125,7 @@ say(
     "loses for another reason: its feature table appears to encode the label, so its leak-free "
     "score uses features computed from the images.\n"
     f"- **Which is best?** [On the same folds](head_to_head.ipynb) of Figshare it is {leader}, at "
-    f"{same_folds[leader].accuracy:.1%}. A linear classifier on a frozen network gets "
+    f"{same_folds[leader].accuracy:.1%}, with {close} others too close to rule out. A linear classifier on a frozen network gets "
     f"{saved('figshare/linear_probe', 'leak_free').accuracy:.1%}.\n"
     f"- **Can we do better?** [Locating the tumor first](locate_and_classify.ipynb) gives "
     f"{own.accuracy:.1%}, which is {paired_difference(own, same_folds[leader]).points()}. It learns from "
