@@ -204,3 +204,14 @@ def test_a_failed_save_leaves_the_old_file(saved, scans, monkeypatch):
         bl.save_model(bl.load_model(saved), saved)
     assert saved.read_bytes() == before
     assert not list(saved.parent.glob(".*"))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_our_own_method_of_format_1_still_answers_and_locates():
+    """Written once, from phantoms. The tolerance is for processors without bfloat16."""
+    recorded = np.load(HERE / "format_1_locate.npz")
+    model = bl.load_model(HERE / "format_1_locate.brainlib")
+    scans = bl.Scans.from_arrays(recorded["images"])
+    probabilities = model.assess(scans).filter(regex="^p_")
+    np.testing.assert_allclose(probabilities, recorded["probabilities"], atol=0.1)
+    assert model.locate(scans)[0].shape == recorded["images"][0].shape
