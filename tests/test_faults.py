@@ -62,6 +62,15 @@ class Job:
         assert_frame_equal(got, self.expected, check_exact=True)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """Rounding follows the number of threads, so this process and its children get the same."""
+    with threadpool_limits(1), pytest.MonkeyPatch.context() as patch:
+        for library in ("OMP", "OPENBLAS", "MKL"):
+            patch.setenv(f"{library}_NUM_THREADS", "1")
+        yield
+
+
 @pytest.fixture(scope="module")
 def job(tmp_path_factory, phantoms):
     return Job(tmp_path_factory.mktemp("job"), bl.LHWNet(32), phantoms, LeakFree(3))
