@@ -602,7 +602,9 @@ say(
 # ## Limits
 #
 # - The design set's people are tested in four of the five outer folds, so the overall score may be
-#   slightly optimistic. The first fold and Feltrin are free of that.
+#   slightly optimistic. The first fold and Feltrin are free of that. Nickparvar is not, since it
+#   holds the same people.
+# - A Nickparvar image whose link to Figshare was missed may be tested while its person is in training.
 # - Figshare's slices were chosen because they show a tumor. The method has not been tested on whole
 #   volumes, and a model trained on Figshare names a tumor for a healthy brain.
 # - Even with masks it also sees the anatomy around the tumor, and the place of a slice in the head.
