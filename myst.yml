@@ -24,6 +24,10 @@ project:
             - file: notebooks/hybrid_ensemble_unseen.ipynb
             - file: notebooks/hybrid_ensemble_appendix.ipynb
         - file: notebooks/two_way_detection.ipynb
+          children:
+            - file: notebooks/two_way_detection_reproduction.ipynb
+            - file: notebooks/two_way_detection_unseen.ipynb
+            - file: notebooks/two_way_detection_appendix.ipynb
         - file: notebooks/cgan_xgboost.ipynb
         - file: notebooks/locate_and_classify.ipynb
         - file: notebooks/head_to_head.ipynb

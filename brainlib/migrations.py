@@ -51,6 +51,8 @@ def from_format_1(node: Any) -> Any:
     elif ours == "Pretrained":
         rounded = state["output"] in ROUNDED.get(state["network"], ())
         state["exact"] = state.get("exact", False) or not rounded
+    elif ours == "UNetClassifier":
+        state["encoder"] = None
     elif ours == "HybridEnsemble":
         state["flatten"] = False
     elif ours == "CganXGBoost":

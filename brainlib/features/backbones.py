@@ -78,6 +78,9 @@ class Checkpoint:
 
 CHECKPOINTS = {
     "vgg16": Checkpoint("timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", IMAGENET),
+    "resnet18": Checkpoint(
+        "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", IMAGENET
+    ),
     "resnet50": Checkpoint(
         "timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", IMAGENET
     ),
@@ -156,13 +159,33 @@ def load_network(
         body = keras.Model(body.input, keras.ops.concatenate(layered, axis=-1))
 
     pixels = keras.Input((size, size, channels))
-    rgb = keras.layers.Concatenate(dtype="float32")([pixels] * 3) if channels == 1 else pixels
-    mean, deviation = 255 * np.array(checkpoint.scaling or _own_scaling(folder))
-    x = keras.layers.Normalization(mean=mean, variance=deviation**2, dtype="float32")(rgb)
+    x = _scaled(pixels, checkpoint)
     x = keras.ops.cast(body(keras.tree.pack_sequence_as(body.input, [x])), "float32")
     if output == "pooled" and x.ndim > 2:
         x = keras.ops.mean(x, axis=tuple(range(1, x.ndim - 1)))
     return keras.Model(pixels, keras.ops.softmax(x) if output == "probabilities" else x)
+
+
+@Stage("encoder", 1, load_network)
+def load_encoder(name: str, size: int) -> "keras.Model":
+    """From gray pixels in 0..255 to a convolutional network's maps at each scale, finest first."""
+    import keras
+
+    checkpoint = checkpoint_named(name)
+    body = _body(checkpoint.fetch(), size, with_head=False, dtype=None)
+    if checkpoint.patch or not getattr(body, "pyramid_outputs", None):
+        raise ValueError(f"{name} gives no maps at several scales. A ResNet does.")
+    pyramid = keras.Model(body.input, list(body.pyramid_outputs.values()))
+    pixels = keras.Input((size, size, 1))
+    return keras.Model(pixels, pyramid(_scaled(pixels, checkpoint)), name="encoder")
+
+
+def _scaled(pixels: Any, checkpoint: Checkpoint) -> Any:
+    from keras import layers
+
+    rgb = layers.Concatenate(dtype="float32")([pixels] * 3) if pixels.shape[-1] == 1 else pixels
+    mean, deviation = 255 * np.array(checkpoint.scaling or _own_scaling(checkpoint.fetch()))
+    return layers.Normalization(mean=mean, variance=deviation**2, dtype="float32")(rgb)
 
 
 def _own_scaling(folder: Path) -> Scaling:

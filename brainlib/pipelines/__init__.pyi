@@ -41,6 +41,9 @@ from .svm import kernel_bytes as kernel_bytes
 from .training import NetworkClassifier as NetworkClassifier
 from .training import TrainedNetwork as TrainedNetwork
 from .training import Training as Training
+from .unet import UNET_EDITIONS as UNET_EDITIONS
+from .unet import head_on_network as head_on_network
+from .unet import pretrained_unet as pretrained_unet
 from .unet import UNetClassifier as UNetClassifier
 from .unet import build_unet as build_unet
 from .unet import head_on_maps as head_on_maps

@@ -241,12 +241,13 @@ def _shaped_for(model: keras.Model, batch: np.ndarray) -> np.ndarray:
 @Stage("network classifier", 1, GroupedFolds)
 @dataclass(eq=False, repr=False)
 class NetworkClassifier(ScanClassifier):
-    """Sets about a tenth of the groups apart for validation, augments the rest, and trains.
+    """Augments the scans, and trains a network on them.
 
     Args:
         inputs: what the network sees of an image: its pixels, or a frozen network's maps.
         network: builds the model from the shape of one input and the number of classes.
         augmentation, growth: copies fill every class to `growth` times the largest.
+        validate: first set about a tenth of the groups apart, to follow the training on them.
     """
 
     inputs: Descriptor
@@ -254,16 +255,19 @@ class NetworkClassifier(ScanClassifier):
     training: Training
     augmentation: Augmentation | None = None
     growth: float = 1.0
+    validate: bool = True
 
     def _fit(self, scans: Scans) -> None:
-        inside, held_out = inner_folds(scans.labels, scans.groups, 10, self.training.seed)[0]
-        train = scans[inside]
+        train, validation = scans, None
+        if self.validate:
+            inside, held_out = inner_folds(scans.labels, scans.groups, 10, self.training.seed)[0]
+            train, validation = scans[inside], self._labeled(scans[held_out])
         if self.augmentation:
             largest = train.table["label"].value_counts().max()
             train = self.augmentation.balance(train, round(self.growth * largest))
         inputs, numbers = self._labeled(train)
         build = functools.partial(self.network, inputs.shape[1:], len(self.classes_))
-        self.trained_ = self.training.run(build, (inputs, numbers), self._labeled(scans[held_out]))
+        self.trained_ = self.training.run(build, (inputs, numbers), validation)
         self.report_ = {"history": self.trained_.history, "training images": len(train)}
 
     def _predict_proba(self, scans: Scans) -> np.ndarray:

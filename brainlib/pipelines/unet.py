@@ -3,25 +3,28 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import keras
 from keras import layers
 
 from brainlib.cache import Stage
 from brainlib.data.augment import Augmentation
+from brainlib.features.backbones import load_encoder, load_network
 from brainlib.features.pixels import Pixels
 from brainlib.features.pretrained import precision
 from brainlib.pipelines.base import PaperMethod
 from brainlib.pipelines.training import NetworkClassifier, Training
 
 DECODED = "decoded"
+COARSEST = 32  # pixels across one cell of a pretrained encoder's last map
 
 
 @Stage("U-Net", 1)
 def build_unet(
     shape: Sequence[int], classes: int, widths: Sequence[int] = (16, 32, 64, 128), stride: int = 1
 ) -> keras.Model:
-    """A U-Net on gray pixels in 0..255. The decoder's output, `DECODED`, alone feeds the head.
+    """A U-Net with random weights, on gray pixels in 0..255. Its decoder alone feeds the head.
 
     Args:
         widths: the filters of each level, from the top to the bottleneck.
@@ -38,12 +41,39 @@ def build_unet(
         skips.append(_two_convolutions(x, width, f"encoder{level}", 1 if level else stride))
         x = layers.MaxPooling2D(2)(skips[-1])
     x = _two_convolutions(x, widths[-1], "bottleneck")
-    for level, width in reversed(list(enumerate(widths[:-1]))):
-        x = layers.Conv2DTranspose(width, 2, strides=2, name=f"decoder{level}_up")(x)
-        x = layers.Concatenate(name=f"skip{level}")([x, skips[level]])
-        x = _two_convolutions(x, width, f"decoder{level}")
+    x = _decoder(x, skips, widths, normalize=False)
     x = layers.Cropping2D([(0, margin // stride) for margin in margins], name=DECODED)(x)
     return keras.Model(pixels, _head(x, classes), name="unet")
+
+
+@Stage("pretrained U-Net", 1, load_encoder)
+def pretrained_unet(
+    shape: Sequence[int],
+    classes: int,
+    encoder: str = "resnet18",
+    widths: Sequence[int] = (16, 32, 64),
+) -> keras.Model:
+    """A U-Net whose encoder starts from pretrained weights, all of which go on learning.
+
+    `widths` are the decoder's filters, from the top. It ends at the encoder's finest map, which
+    for a ResNet has a quarter of the image's side.
+    """
+    pixels = keras.Input((*shape, 1))
+    margin = -shape[0] % COARSEST
+    padded = layers.ZeroPadding2D([(0, margin)] * 2)(pixels)
+    *skips, x = load_encoder(encoder, shape[0] + margin)(padded)
+    return keras.Model(
+        pixels, _head(_decoder(x, skips, widths, normalize=True), classes), name="unet"
+    )
+
+
+@Stage("fine-tuned network", 1, load_network)
+def head_on_network(
+    shape: Sequence[int], classes: int, network: str = "mobilenet_v2"
+) -> keras.Model:
+    """The head on a pretrained network's last map. All their weights learn."""
+    body = load_network(network, "map", shape[0])
+    return keras.Model(body.input, _head(body.output, classes), name="fine_tuned")
 
 
 @Stage("head on maps", 1)
@@ -51,6 +81,20 @@ def head_on_maps(shape: Sequence[int], classes: int) -> keras.Model:
     """The head alone, for the feature maps of a frozen network."""
     maps = keras.Input(tuple(shape))
     return keras.Model(maps, _head(maps, classes), name="head")
+
+
+def _decoder(
+    x: keras.KerasTensor, skips: list, widths: Sequence[int], normalize: bool
+) -> keras.KerasTensor:
+    if len(widths) < len(skips):
+        raise ValueError(f"This decoder has {len(skips)} levels, and each needs a width.")
+    for level in reversed(range(len(skips))):
+        x = layers.Conv2DTranspose(widths[level], 2, strides=2, name=f"decoder{level}_up")(x)
+        x = layers.Concatenate(name=f"skip{level}")([x, skips[level]])
+        if normalize:  # a pretrained encoder's maps differ widely in scale
+            x = layers.BatchNormalization(momentum=0.9)(x)
+        x = _two_convolutions(x, widths[level], f"decoder{level}")
+    return x
 
 
 def _head(x: keras.KerasTensor, classes: int) -> keras.KerasTensor:
@@ -77,45 +121,48 @@ def _convolution(x: keras.KerasTensor, width: int, name: str, stride: int = 1) -
 
 PAPER_SIZE = 220
 PAPER_GROWTH = 3000 / 2079  # the paper fills both classes to 3,000, and its larger one has 2,079
+# How each edition of the book departs from the defaults.
+UNET_EDITIONS: dict[str, dict[str, Any]] = {
+    "demo": {"size": 32, "epochs": 1},
+    "standard": {"exact": False},
+    "paper": {"size": PAPER_SIZE, "epochs": 20},
+}
 
 
-@Stage("U-Net classifier", 1)
+@Stage("U-Net classifier", 2)
 @dataclass(eq=False, repr=False)
 class UNetClassifier(PaperMethod):
-    """A U-Net with a classification head on its decoder, trained from scratch on labels alone.
+    """A U-Net with a classification head on its decoder, which learns from labels alone.
 
     Args:
-        size, stride: the side of the resized image, and the step of the first convolution. The
-            paper's scale is 220 and 1, which takes about 15 times the work of the defaults.
-        widths: the filters of each level, from the top to the bottleneck.
+        size: the side of the resized image. The paper's is 220.
+        encoder: the pretrained network that it starts from. None starts from random weights,
+            which takes more epochs.
+        stride: without an `encoder`, the step of the first convolution.
+        widths: the filters of each level that is not pretrained, from the top.
         augment: fill the training classes with augmented copies, in the paper's proportion.
         exact: False allows bfloat16, as in `Pretrained`.
     """
 
-    size: int = 112
+    size: int = 128
     stride: int = 2
     widths: Sequence[int] = (16, 32, 64, 128)
-    epochs: int = 20
+    epochs: int = 6
     augment: bool = True
     seed: int = 0
     exact: bool = True
+    encoder: str | None = "resnet18"
 
     def assemble(self) -> NetworkClassifier:
         augmentation = Augmentation(
             PAPER_SIZE, rotation=30, flip_x=True, zoom=0.2, shift_x=0.2, seed=self.seed
         )
-        training = Training(
-            self.epochs,
-            16,
-            learning_rate=5e-4,
-            patience=2,
-            dtype=precision(self.exact),
-            seed=self.seed,
-        )
+        dtype = precision(self.exact)
+        training = Training(self.epochs, 32, 1e-3, dtype=dtype, seed=self.seed, cosine=True)
+        network = functools.partial(build_unet, widths=self.widths, stride=self.stride)
+        if self.encoder:
+            network = functools.partial(pretrained_unet, encoder=self.encoder, widths=self.widths)
+        copies = augmentation if self.augment else None
         return NetworkClassifier(
-            Pixels(self.size),
-            functools.partial(build_unet, widths=self.widths, stride=self.stride),
-            training,
-            augmentation if self.augment else None,
-            PAPER_GROWTH,
+            Pixels(self.size), network, training, copies, PAPER_GROWTH, validate=False
         )
