@@ -32,10 +32,12 @@ lock: | $(BIN)/python
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet -o requirements.lock
 
+# Checked first, since a .venv keeps its Python whatever a later PYTHON= says.
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
+		{ echo "brainlib needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv .venv
 
-# The package goes first, so that an unsupported Python is refused before the large downloads.
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/python
 	$(BIN)/python -m pip install --disable-pip-version-check --no-deps --editable .
 	$(BIN)/python -m pip install --disable-pip-version-check --no-deps -r requirements.lock

@@ -10,6 +10,7 @@ project:
     - file: notebooks/index.ipynb
     - title: Chapters
       children:
+        - file: notebooks/first_lesson.ipynb
         - file: notebooks/the_data.ipynb
         - file: notebooks/related_images.ipynb
         - file: notebooks/lhw_net.ipynb
@@ -29,6 +30,10 @@ project:
             - file: notebooks/two_way_detection_unseen.ipynb
             - file: notebooks/two_way_detection_appendix.ipynb
         - file: notebooks/cgan_xgboost.ipynb
+          children:
+            - file: notebooks/cgan_xgboost_reproduction.ipynb
+            - file: notebooks/cgan_xgboost_unseen.ipynb
+            - file: notebooks/cgan_xgboost_appendix.ipynb
         - file: notebooks/locate_and_classify.ipynb
         - file: notebooks/head_to_head.ipynb
         - file: notebooks/speed.ipynb

@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 
 
-class DataError(ValueError):
+class _ForTheUser(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of the traceback."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class DataError(_ForTheUser, ValueError):
     """Input that cannot be used. The message names the cause and, where it can, the fix."""
 
     @classmethod
@@ -12,5 +18,5 @@ class DataError(ValueError):
         return cls("\n  ".join([f"{headline}:", *offenders]))
 
 
-class BookError(Exception):
+class BookError(_ForTheUser):
     """The book cannot be built as asked."""

@@ -55,7 +55,10 @@ def from_format_1(node: Any) -> Any:
         state["encoder"] = None
     elif ours == "HybridEnsemble":
         state["flatten"] = False
+    elif ours == "Cgan":
+        state["sees_images"] = False
     elif ours == "CganXGBoost":
+        state["gan_sees_images"] = False
         (networks,) = state["networks"].values()
         state["rounded_"] = {"list": [n for n in networks if "logits" in ROUNDED.get(n, ())]}
     return {kind: [name, {"dict": list(state.items())}]}

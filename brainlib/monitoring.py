@@ -1,7 +1,9 @@
 """Watching long work: its progress, the time and memory that it uses, and what is free."""
 
 import contextlib
+import html
 import itertools
+import os
 import sys
 import threading
 import time
@@ -10,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psutil
 from joblib import cpu_count
@@ -18,11 +20,36 @@ from tqdm import tqdm
 
 T = TypeVar("T")
 R = TypeVar("R")
+JUPYTER_SESSION = "JPY_SESSION_NAME"  # which Jupyter's server sets for the kernels that it starts
+
+
+def in_jupyter() -> bool:
+    """Whether a person is watching this kernel, as opposed to papermill."""
+    return bool(os.environ.get(JUPYTER_SESSION)) and "ipykernel" in sys.modules
 
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    """Iterate with a bar on stderr, which appears only once the work has proved slow."""
-    return tqdm(items, desc=description, total=total, delay=2, mininterval=1, leave=False)
+    """Iterate with a bar, which appears only once the work has proved slow."""
+    bar = _NotebookBar if in_jupyter() else tqdm
+    return bar(items, desc=description, total=total, delay=2, mininterval=1, leave=False)
+
+
+class _NotebookBar(tqdm):
+    """Notebooks show stderr as an error, and tqdm's own bar for them needs widgets."""
+
+    _handle: Any = None
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        from IPython.display import DisplayHandle
+
+        text = self.format_meter(**self.format_dict | {"ncols": 0, "bar_format": None})
+        share = f'value="{self.n / self.total}"' if self.total else ""
+        shown = "" if msg == "" else f"<progress {share}></progress> {html.escape(text)}"
+        if self._handle is None:
+            self._handle = DisplayHandle()
+            self._handle.display({"text/html": ""}, raw=True)
+        self._handle.update({"text/html": shown}, raw=True)
+        return False  # or tqdm would end the line on stderr
 
 
 def in_threads(

@@ -42,6 +42,11 @@ def save_model(model: Any, path: str | Path, notes: Mapping[str, Any] | None = N
 
     Returns:
         The names that `load_model` will need as `trusted`: none, unless it holds your own code.
+
+    >>> model = bl.LHWNet(size=32).fit(bl.load_dataset("phantoms"))
+    >>> _ = bl.save_model(model, "lhw.brainlib", notes={"site": "A"})
+    >>> bl.describe_model("lhw.brainlib")["notes"]
+    {'site': 'A'}
     """
     check_is_fitted(model)
     encoder = Encoder()
@@ -79,6 +84,10 @@ def load_model(path: str | Path, trusted: Collection[str] = ()) -> Any:
 
     It warns if the model's answer for a test image is no longer the one that the file records.
     `trusted` lists classes and functions of your own that the file may name, as "module.name".
+
+    >>> _ = bl.save_model(bl.LHWNet(size=32).fit(bl.load_dataset("phantoms")), "lhw.brainlib")
+    >>> bl.load_model("lhw.brainlib")
+    LHWNet(size=32)
     """
     manifest = describe_model(path)
     with (

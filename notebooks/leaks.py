@@ -44,41 +44,10 @@ released = bl.evaluate(model, nickparvar, ReleasedSplit())
 say(f"LHW-Net scores **{released.interval()}** on the released split.")
 
 # %% [markdown]
-# How new are those test images? We take a few at random and look up the training image that is
-# nearest to each in HOG features, as one of the model's three members does.
-
-# %%
-from sklearn.neighbors import NearestNeighbors
-
-from brainlib.features import Hog
-from brainlib.plots import plot_images, plot_scans
-
-
-def plot_beside_nearest(scans: bl.Scans) -> None:
-    ((train, test),) = ReleasedSplit().folds(scans)
-    shown = test[np.sort(np.random.default_rng(seed).choice(len(test), 6, replace=False))]
-    index = NearestNeighbors(n_neighbors=1).fit(Hog().transform(train))
-    nearest = train[index.kneighbors(Hog().transform(shown), return_distance=False).ravel()]
-    titles = [f"test\n{label}" for label in shown.labels]
-    titles += [f"nearest in training\n{label}" for label in nearest.labels]
-    plot_scans(bl.Scans.concat([shown, nearest]).blind(), titles, columns=6)
-
-
-# %% tags=["real-scans"]
-# | label: fig-leaks-nearest
-# | caption: Six random test images of Nickparvar, each above its nearest training image.
-plot_beside_nearest(nickparvar)
-
-# %%
-# | label: fig-leaks-nearest-phantoms
-# | caption: The same picture for phantoms split by slice. The nearest training slice is the same synthetic person.
-from brainlib.data import stand_in
-
-plot_beside_nearest(stand_in("nickparvar"))
-
-# %% [markdown]
-# To count this, we sort relatives into three nested kinds: identical files; near duplicates, which
-# are one slice saved again with edits; and the groups that stand in for people.
+# How new are those test images? [The first lesson](first_lesson.ipynb) showed that a test slice's
+# nearest training slice is often of the same head. To count this, we sort relatives into three nested
+# kinds: identical files; near duplicates, which are one slice saved again with edits; and the groups
+# that stand in for people.
 
 # %%
 from brainlib.data import EDITED_COPY, EXACT_COPY, find_links
@@ -216,7 +185,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from brainlib.features import HeadOutline, file_properties, tumor_boxes, with_decoys
+from brainlib.features import HeadOutline, Hog, file_properties, tumor_boxes, with_decoys
 from brainlib.pipelines import GramSVC
 
 by_person = LeakFree(seed=seed)
@@ -293,16 +262,18 @@ def hidden_views(scans: bl.Scans) -> dict[str, np.ndarray]:
 
 # %%
 # | label: fig-leaks-views
-# | caption: What each probe sees, on a phantom: the whole image, the head's outline, and the tumor blacked out with and without decoys, each also with the head removed.
-phantoms = stand_in("figshare")
-shown = {"whole image": phantoms.image(7), "head outline": HeadOutline().transform(phantoms[7])[0]}
-plot_images(shown | {view: all_[7] for view, all_ in hidden_views(phantoms).items()}, columns=3)
+# | caption: What each probe sees, on a slice of Figshare (CC BY 4.0) or, in the demo, a phantom: the whole image, the head's outline, and the tumor blacked out with and without decoys, each also with the head removed.
+from brainlib.plots import plot_images
+
+views = hidden_views(figshare)
+shown = {"whole image": figshare.image(7), "head outline": HeadOutline().transform(figshare[7])[0]}
+plot_images(shown | {view: drawn[7] for view, drawn in views.items()}, columns=3)
 
 # %%
 # | label: fig-leaks-masked
 # | caption: Accuracy on Figshare by person with the tumor hidden. If the decoys work, the holes alone score no better than the majority class.
 masked = {"whole image": probes["whole image"]["Figshare"]}
-masked |= {view: score_pictures(figshare, drawn) for view, drawn in hidden_views(figshare).items()}
+masked |= {view: score_pictures(figshare, drawn) for view, drawn in views.items()}
 masked["majority class"] = probes["majority class"]["Figshare"]
 plot_scores({"leak-free": masked})
 

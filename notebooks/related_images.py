@@ -421,14 +421,17 @@ for step, least in {1: 0.93, 2: 0.9, 3: 0.9}.items():
     }
 pd.DataFrame(separated).T
 
-# %% tags=["real-scans"]
+# %%
 # | label: fig-related-sheets
-# | caption: Eight images from the largest group of each set, one set to a row.
+# | caption: Why some leakage remains. Each row is one person of Figshare (CC BY 4.0). Neighboring slices can be linked from their pixels, but other planes cannot. The demo shows phantoms.
 from brainlib.plots import plot_scans
 
-largest = [s[found[name] == pd.Series(found[name]).mode()[0]] for name, s in sets.items()]
-sheet = bl.Scans.concat([s[np.linspace(0, len(s) - 1, 8).astype(int)] for s in largest])
-plot_scans(sheet, columns=8)
+largest = [
+    figshare[found["figshare"] == name]
+    for name in pd.Series(found["figshare"]).value_counts().index[:3]
+]
+sheet = bl.Scans.concat([s[np.linspace(0, len(s) - 1, 6).astype(int)] for s in largest])
+plot_scans(sheet.blind(), sheet.groups, columns=6)
 
 # %% [markdown]
 # ## Limits

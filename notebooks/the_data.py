@@ -87,19 +87,21 @@ counts.assign(all=counts.sum(axis=1), groups=images.groupby("dataset")["group"].
 
 # %% [markdown]
 # ## What they look like
+#
+# Only Figshare's license lets us show its slices. To see another set's, run this page with its name
+# in the cell below.
 
-# %% tags=["real-scans"]
+# %%
 # | label: fig-data-samples
-# | caption: Six random slices of each set, with Figshare's tumor masks outlined.
+# | caption: Four random slices of each type from Figshare (CC BY 4.0), with their tumor masks outlined. The demo shows phantoms.
 from brainlib.plots import plot_scans
 
-shown = images.groupby("dataset").sample(6, random_state=seed)
-plot_scans(everything[shown.index], shown["dataset"].astype(str) + "\n" + shown["label"], columns=6)
+shown = sets["Figshare"]
+plot_scans(shown[shown.table.groupby("label").sample(4, random_state=seed).index], columns=4)
 
 # %% [markdown]
-# The published book shows no real scan, because the licenses are mixed. Its pictures, and the whole
-# demo edition, use *phantoms*, which are synthetic slices. Like real ones, they give away the person
-# as well as the class.
+# The demo edition needs no data, because it runs on *phantoms*, which are synthetic slices. Like real
+# ones, they give away the person as well as the class.
 
 # %%
 # | label: fig-data-phantoms

@@ -181,6 +181,9 @@ pd.DataFrame(shapes, index=["height", "width", "channels"]).T
 training = bl.UNetClassifier(size=128, encoder="resnet18").assemble().training
 print(f"{training.epochs} epochs in batches of {training.batch_size}")
 print(f"a learning rate that rises to {training.learning_rate}, and then falls to zero")
+print(
+    f"in each epoch, new turns of up to {training.augmentation.rotation} degrees, zooms and shifts"
+)
 
 # %% tags=["hide-input"]
 chapter.finish()

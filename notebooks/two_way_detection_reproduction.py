@@ -25,7 +25,7 @@ from brainlib.evaluation import RandomHoldout
 from brainlib.features import STATISTICS, Columns, Statistics
 from brainlib.pipelines import UNET_EDITIONS
 
-chapter = Chapter(edition, seed, {"demo": 1.5, "standard": 50}, data=data, out=out)
+chapter = Chapter(edition, seed, {"demo": 1.5, "standard": 45}, data=data, out=out)
 unet = bl.UNetClassifier(
     **chapter.settings({"size": size, "epochs": epochs}, **UNET_EDITIONS), seed=seed
 )
@@ -193,23 +193,24 @@ from brainlib.pipelines import NetworkClassifier, head_on_maps, head_on_network
 
 
 def as_published(method: bl.UNetClassifier, **changes: object) -> NetworkClassifier:
-    return clone(method).set_params(augment=False, **changes).assemble()
+    return clone(method).set_params(**changes).assemble().set_params(augmentation=None)
 
 
-def mobilenet(**changes: object) -> NetworkClassifier:
+def mobilenet() -> NetworkClassifier:
     """The U-Net's recipe and head, in float32, which is faster for this network."""
-    return as_published(unet, exact=True, **changes).set_params(network=head_on_network)
+    return as_published(unet, exact=True).set_params(network=head_on_network)
 
 
 longer = chapter.pick(demo=1, standard=20, paper=50)
 full_size = chapter.pick(demo=40, standard=220, paper=220)
 maps = Pretrained("mobilenet_v2", "map", size=full_size)
+unedited = replace(recipe.training, epochs=longer, augmentation=None, dtype="float32")
 builds = {
     "U-Net, pretrained (headline)": as_published(unet),
     f"U-Net, pretrained, {full_size} px": as_published(unet, size=full_size),
     "U-Net, from scratch": as_published(unet, encoder=None, epochs=longer),
     "MobileNet, fine-tuned (headline)": mobilenet(),
-    "MobileNet, frozen": mobilenet(epochs=longer).set_params(inputs=maps, network=head_on_maps),
+    "MobileNet, frozen": NetworkClassifier(maps, head_on_maps, unedited, validate=False),
 }
 networks = {name: bl.evaluate(build, augmented, holdout) for name, build in builds.items()}
 headline, at_full_size, scratch, fine_tuned, frozen = networks.values()

@@ -14,7 +14,6 @@ size = None  # these two default to the edition's
 epochs = None
 
 # %%
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -140,36 +139,30 @@ say(
 # %% [markdown]
 # ## The U-Net
 #
-# The paper makes its copies before the split. To measure what that order alone is worth, we keep
-# every real image on the side where it fell, and make the copies from the training side only. Then
-# we also keep whole groups apart. All three runs are scored on real images alone.
+# The paper makes its copies before the split. Leak-free, we split whole groups first, and make the
+# copies from the training side only. To compare like with like, both are scored on real images alone.
 
 # %%
-from brainlib.evaluation import ReleasedSplit, metrics_table
+from brainlib.evaluation import metrics_table
 
 recipe = unet.assemble()
 augmented = recipe.augmentation.balance(
     scans, round(recipe.growth * scans.summary()["images"].max())
 )
-published = bl.evaluate(clone(unet).set_params(augment=False), augmented, holdout)
+published = bl.evaluate(recipe.set_params(augmentation=None), augmented, holdout)
 on_real = published.where(published.predictions["id"].isin(scans.table["id"]))
-
-is_tested = scans.table["id"].isin(on_real.predictions["id"])
-same_sides = scans.assign(split=np.where(is_tested, "test", "train"))
-split_first = bl.evaluate(unet, same_sides, ReleasedSplit())
 leak_free = bl.evaluate(unet, scans, by_group)
 
 # %%
 # | label: tbl-two-way-images
 # | caption: The U-Net on real images, with 95% intervals. Precision, sensitivity and F1 are those of the tumor class.
-ladder = {"as published": on_real, "split, then augment": split_first, "leak-free": leak_free}
+ladder = {"as published": on_real, "leak-free": leak_free}
 metrics_table(ladder, ["accuracy", "precision", "sensitivity", "f1"])
 
 # %% tags=["hide-input"]
 say(
-    f"On the same test images, splitting first changes accuracy by "
-    f"{paired_difference(split_first, on_real).points()}, and keeping groups apart by a further "
-    f"{paired_difference(leak_free, split_first).points()}, although the folds train on 80% of the "
+    f"On the images that both test, keeping copies and groups apart changes accuracy by "
+    f"**{paired_difference(leak_free, on_real).points()}**, although the folds train on 80% of the "
     "images instead of 70%. Each run is trained once, so a step under two points may be luck. "
     f"From pixels alone, the U-Net leads the vote by "
     f"**{paired_difference(leak_free, after[on_images]).points()}** on unseen groups."

@@ -8,6 +8,7 @@ import functools
 import io
 import json
 import pkgutil
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from brainlib import pipelines as p
 from brainlib.data import scans as scans_module
 from brainlib.data.readers import decode_image
 from brainlib.evaluation.cross_validation import run_fold
+from brainlib.features.backbones import load_encoder
 from brainlib.pipelines.localizer import HeadView
 
 PINS = Path(__file__).with_name("stages.json")
@@ -195,6 +197,13 @@ CASES = {
         TRAINED,
     ),
     "U-Net": (p.build_unet, seeded((12, 12), 3, widths=(2, 4)), ROUNDED),
+    "pretrained U-Net": (p.pretrained_unet, seeded((32, 32), 3), ROUNDED),
+    "encoder": (
+        load_encoder,
+        lambda load: load("resnet18", 32).predict_on_batch(f.Pixels(32).transform(TEST)[..., None]),
+        ROUNDED,
+    ),
+    "fine-tuned network": (p.head_on_network, seeded((32, 32), 3, "mobilenet_v3_small"), ROUNDED),
     "head on maps": (p.head_on_maps, seeded((4, 4, 2), 3), ROUNDED),
     "embedding CNN": (p.embedding_cnn, seeded(5, 3, 9, 4, 4), ROUNDED),
     "plain CNN": (p.plain_cnn, seeded(13, 3), ROUNDED),
@@ -209,7 +218,14 @@ CASES = {
         fused,
         ROUNDED,
     ),
-    "cGAN": (GAN, lambda gan: gan.train(f.Pixels(8).transform(TRAIN), NUMBERS).weights, TRAINED),
+    "cGAN": (
+        GAN,
+        lambda gan: [
+            replace(gan, sees_images=sees).train(f.Pixels(8).transform(TRAIN), NUMBERS).weights
+            for sees in (False, True)
+        ],
+        TRAINED,
+    ),
     "GAN oversampler": (
         p.GanOversampler(GAN, 2),
         lambda g: f.Pixels(8).transform(g.extra(TRAIN)),

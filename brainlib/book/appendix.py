@@ -121,7 +121,8 @@ def _parameters(member: griffe.Class | griffe.Function) -> Iterator[str]:
 
 
 def _docstring(member: griffe.Object) -> str:
-    text = ITEM.sub(r"- `\1`: ", member.docstring.value if member.docstring else "")
+    text, prompt, example = (member.docstring.value if member.docstring else "").partition(">>>")
+    text = ITEM.sub(r"- `\1`: ", text) + (f"```pycon\n{prompt}{example}\n```" if example else "")
     # Outside code, these would start HTML, a citation or math, or make `a.name` a web address.
     return re.sub(r"(`+).*?\1|https://\S+|([<@$]|\.(?=\w))", _escape, text, flags=re.DOTALL)
 

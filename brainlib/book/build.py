@@ -35,7 +35,7 @@ from brainlib.book.layout import (
 from brainlib.book.publish import publish
 from brainlib.errors import BookError, DataError
 from brainlib.files import OUTCOME
-from brainlib.monitoring import free_bytes
+from brainlib.monitoring import JUPYTER_SESSION, free_bytes
 
 FEWEST_SIDE_BY_SIDE = 4  # below this, starting processes costs about what it saves
 MOST_AT_ONCE, BYTES_PER_CHAPTER = 4, 3e9
@@ -108,6 +108,7 @@ class _ThisInterpreter(AsyncKernelManager):
         assert self.kernel_spec is not None
         # An inherited MPLBACKEND=Agg, usual on servers, would silently drop every figure.
         self.kernel_spec.env = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+        self.kernel_spec.env[JUPYTER_SESSION] = ""  # even if a notebook started this build
         # TensorFlow's start-up notes would bury the progress bar. Its exceptions still show.
         self.kernel_spec.env["TF_CPP_MIN_LOG_LEVEL"] = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3")
         # Side by side, joblib shares the cores out through this variable, which TensorFlow ignores.
@@ -168,8 +169,8 @@ def _execute(
         except PapermillExecutionError as error:
             traceback = ANSI_ESCAPE.sub("", "\n".join(error.traceback))
             raise BookError(
-                f"{traceback}\n\nChapter {source.stem} failed in "
-                f"{_locate(source, notebook, error.cell_index)}\n{error.ename}: {error.evalue}"
+                f"Chapter {source.stem} failed in {_locate(source, notebook, error.cell_index)}"
+                f"\n\n{traceback}"
                 + (f"\nThe run up to there is in {unfinished}." if unfinished else "")
             ) from error
         except DeadKernelError as error:

@@ -12,7 +12,7 @@ import re
 import subprocess
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -26,6 +26,7 @@ from IPython.display import display
 from nbformat import NotebookNode
 
 from brainlib import cache
+from brainlib.book.lab import readable, show_captions
 from brainlib.book.layout import Book
 from brainlib.cluster import on_cluster
 from brainlib.data.datasets import figshare_if_here, is_public, load_dataset, load_named
@@ -41,7 +42,7 @@ from brainlib.plots.style import use_style
 
 def say(text: str) -> None:
     """Show Markdown. The site sets it like any other prose, references and citations included."""
-    display({"text/markdown": text, "text/plain": text}, raw=True)
+    display({"text/markdown": readable(text), "text/plain": text}, raw=True)
 
 
 def literal(text: object) -> str:
@@ -106,12 +107,14 @@ class Chapter:
         self._commit, self._changed = _git_state(self._home)
         self._datasets: dict[str, dict[str, str | int]] = {}
         self._outputs: dict[str, Path] = {}
+        self._read: set[str] = set()
         self._cluster = ExitStack()
         self._cluster.enter_context(
             on_cluster(scheduler or os.environ.get("BRAINLIB_SCHEDULER") or None)
         )
 
         use_style()
+        show_captions()
         pd.set_option("display.max_colwidth", None)  # or a long cell ends in "..."
         # Every fold builds a new network, which TensorFlow mistakes for needless retracing.
         logging.getLogger("tensorflow").addFilter(lambda note: "retracing" not in note.getMessage())
@@ -169,7 +172,8 @@ class Chapter:
 
     def published(self, dataset: str, pipeline: str, protocol: str) -> Result:
         """The predictions in data/results/, from the real scans whatever this run's edition."""
-        return Result.from_csv(self.root / f"data/results/{dataset}/{pipeline}.{protocol}.csv")
+        self._read.add(name := f"results/{dataset}/{pipeline}.{protocol}.csv")
+        return Result.from_csv(self.root / "data" / name)
 
     def load(self, name: str) -> Scans:
         """A data set, or its phantom stand-in in the demo edition."""
@@ -241,6 +245,7 @@ class Chapter:
             reused_folds=cache.reused["run_fold"] - self._reused_before,
             files={name: digest(path.read_bytes()) for name, path in sorted(self._outputs.items())},
             device=device(),
+            read=sorted(self._read),
         ).show()
 
 
@@ -298,6 +303,7 @@ class RunRecord:
     peak_bytes: int
     reused_folds: int  # taken from the cache, so not trained in this run
     device: str = "CPU"
+    read: Sequence[str] = ()  # published results that it shows, by their path below data/
 
     @classmethod
     def of(cls, notebook: NotebookNode) -> "RunRecord | None":

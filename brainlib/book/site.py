@@ -17,6 +17,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from brainlib.book.appendix import api_reference, claims_overview
+from brainlib.book.chapter import RunRecord
 from brainlib.book.layout import (
     ANSI_ESCAPE,
     Book,
@@ -113,13 +114,16 @@ def _stage(book: Book, edition: str, folder: Path, required: list[Path]) -> None
     """Write the project to `folder`. A page not in `required` is left out if it is missing."""
     chapters: dict[Path, NotebookNode] = {}
     texts: dict[Path, str] = {}
+    written = book.root / "data" if edition == PUBLISHED else book.data_folder(edition)
     for file in book.pages():
         source = book.root / (file.with_suffix(".py") if file.suffix == ".ipynb" else file)
         if not source.is_file():
             if file in required:
                 raise BookError(f"{CONFIG_NAME} lists {file}, but {source} does not exist.")
         elif file.suffix == ".ipynb":
-            chapters[file] = _for_myst(_chapter(book, source, edition))
+            notebook = _chapter(book, source, edition)
+            notebook.metadata["downloads"] = _downloads(notebook, file, book, written, folder)
+            chapters[file] = _for_myst(notebook)
         else:
             texts[file] = source.read_text(encoding="utf-8")
 
@@ -128,7 +132,6 @@ def _stage(book: Book, edition: str, folder: Path, required: list[Path]) -> None
         write_notebook(notebook, folder / file)
     for file, text in texts.items():
         if CLAIMS_MARK in text:
-            written = book.root / "data" if edition == PUBLISHED else book.data_folder(edition)
             overview = claims_overview(chapters, book.parts(), book.root / "data", written)
             text = text.replace(CLAIMS_MARK, overview)
         if API_MARK in text:
@@ -153,6 +156,24 @@ def _stage(book: Book, edition: str, folder: Path, required: list[Path]) -> None
     if edition == "demo":
         site.setdefault("parts", {})["banner"] = DEMO_BANNER
     (folder / CONFIG_NAME).write_text(yaml.safe_dump(config), encoding="utf-8")
+
+
+def _downloads(
+    notebook: NotebookNode, file: Path, book: Book, written: Path, folder: Path
+) -> list[dict[str, object]]:
+    """The notebook as it ran, and the tables that it saved or read, for MyST's front matter."""
+    write_notebook(notebook, folder / file.parent / "downloads" / file.name)
+    titles = {file.name: "This notebook"}
+    record = RunRecord.of(notebook)
+    saved = {name: written for name in record.files if ".csv" in name} if record else {}
+    for name, home in (
+        dict.fromkeys(record.read if record else (), book.root / "data") | saved
+    ).items():
+        if (home / name).is_file():
+            flat = name.removeprefix("results/").replace("/", ".")
+            shutil.copyfile(home / name, folder / file.parent / "downloads" / flat)
+            titles[flat] = name.removeprefix("results/")
+    return [{"file": f"downloads/{n}", "title": t, "static": True} for n, t in titles.items()]
 
 
 def _copy(file: Path, root: Path, folder: Path) -> None:

@@ -1,9 +1,9 @@
 """The public data sets: who publishes them, how their files lie, loading and downloading."""
 
+import json
 import os
 import re
 import shutil
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -26,7 +26,7 @@ from brainlib.monitoring import progress
 
 @dataclass(frozen=True)
 class Publication:
-    """`download` is a versioned URL or Kaggle handle. `copies` describes known fingerprints."""
+    """`download` is a version in Figshare's API or on Kaggle. `copies` are known fingerprints."""
 
     title: str
     page: str
@@ -43,7 +43,7 @@ CATALOG = {
     "figshare": Publication(
         title="Figshare brain tumor dataset (Cheng)",
         page="https://doi.org/10.6084/m9.figshare.1512427.v5",
-        download="https://ndownloader.figshare.com/articles/1512427/versions/5",
+        download="https://api.figshare.com/v2/articles/1512427/versions/5",
         license="CC BY 4.0",
         images=3064,
         copies={
@@ -171,6 +171,10 @@ def load_dataset(name: str) -> Scans:
     """A data set from `$BRAINLIB_DATA/<name>`, with its groups.
 
     `name` is figshare, nickparvar, br35h, bohaju, feltrin, figshare_normals or phantoms.
+
+    >>> scans = bl.load_dataset("phantoms")
+    >>> scans.image(0).shape
+    (128, 128)
     """
     if name == "phantoms":
         return make_phantoms()
@@ -282,11 +286,18 @@ def _download(name: str, folder: Path) -> None:
     shutil.rmtree(staging, ignore_errors=True)
     try:
         if "://" in published.download:
-            # Figshare zips an article on request, so there is no fixed checksum to pin.
-            pooch.retrieve(published.download, None, "article.zip", staging, progressbar=True)
-            _unzip_all(staging)
+            listing = Path(pooch.retrieve(published.download, None, "article.json", staging))
+            for file in json.loads(listing.read_bytes())["files"]:
+                checksum, file_name = f"md5:{file['computed_md5']}", Path(file["name"]).name
+                pooch.retrieve(file["download_url"], checksum, file_name, staging, progressbar=True)
+            for archive in list(staging.glob("*.zip")):
+                shutil.unpack_archive(archive, archive.with_suffix(""))
+                archive.unlink()
         else:
-            kagglehub.dataset_download(published.download, output_dir=str(staging))
+            # It checks Kaggle's checksum. Kaggle's and Colab's notebooks mount the set elsewhere.
+            found = Path(kagglehub.dataset_download(published.download, output_dir=str(staging)))
+            if not found.resolve().is_relative_to(staging.resolve()):
+                shutil.copytree(found, staging / name, copy_function=shutil.copyfile)
     except Exception as error:  # both clients have error types of their own
         raise DataError(
             f"Could not download {name}: {error}\n"
@@ -295,12 +306,3 @@ def _download(name: str, folder: Path) -> None:
     read_dataset(name, staging)
     folder.mkdir(exist_ok=True)
     staging.rename(folder / "download")
-
-
-def _unzip_all(folder: Path) -> None:
-    """Figshare's archive holds four more archives."""
-    while archives := list(folder.rglob("*.zip")):
-        for archive in archives:
-            with zipfile.ZipFile(archive) as opened:
-                opened.extractall(archive.with_suffix(""))
-            archive.unlink()

@@ -57,6 +57,11 @@ def export_folds(scans: Scans, folder: str | Path) -> pd.DataFrame:
 
     A split that the scans came with is written too, as `released/`. Each picture is stored once, in
     `images/`, and linked from there. The folder appears whole or not at all. Gives the manifest.
+
+    >>> from brainlib.data import export_folds
+    >>> manifest = export_folds(bl.load_dataset("phantoms"), "exported")
+    >>> sorted(set(manifest["fold_0"]))
+    ['test', 'train', 'val']
     """
     folder = Path(folder).expanduser().absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

@@ -127,6 +127,12 @@ def load_scans(
         model: stands for its `classes`, and for its sequence if it was trained on only one.
         trace: a set with patient IDs, such as Figshare. Copies of one of its people's images are
             kept in one group.
+
+    >>> from pathlib import Path
+    >>> from brainlib.data import write_split_pictures
+    >>> write_split_pictures(Path("example"))  # as train/glioma/<person>/1.png
+    >>> bl.load_scans("example", layout="{split}/{label}/{patient}/*").classes
+    ['glioma', 'meningioma', 'notumor', 'pituitary']
     """
     options = {"layout": layout, "sequences": sequences, "slices": slices, "classes": classes}
     inventory = read_folder(folder, labels, **options, model=model, trace=trace)  # type: ignore[arg-type]

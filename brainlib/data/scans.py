@@ -137,6 +137,12 @@ class Scans:
         groups_estimated: True when some people are unknown, so that only pixels group them.
         settled_in: names the set whose groups are final. None while pixels may still join some.
         name, copy_note: which data set this is, and which copy of it.
+
+    >>> import numpy as np
+    >>> images = np.zeros((3, 64, 64), np.uint8)
+    >>> scans = bl.Scans.from_arrays(images, ["ill", "ill", "well"], groups=["p1", "p1", "p2"])
+    >>> scans[scans.labels == "ill"]
+    scans: 2 scans in 1 groups
     """
 
     def __init__(

@@ -5,6 +5,7 @@ from .calibration import most_confident as most_confident
 from .calibration import peaks_on_tumor as peaks_on_tumor
 from .claims import claims_table as claims_table
 from .claims import comparisons_table as comparisons_table
+from .claims import gains_table as gains_table
 from .claims import load_claims as load_claims
 from .claims import verdict as verdict
 from .cross_validation import evaluate as evaluate

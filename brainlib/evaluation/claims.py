@@ -93,6 +93,25 @@ def claims_table(
     return pd.DataFrame.from_dict(rows, orient="index", dtype=object)
 
 
+def gains_table(
+    gains: Mapping[str, tuple[float, Sequence[Result], Sequence[Result]]], cut: bool = False
+) -> pd.DataFrame:
+    """Claims on the size of a gain: the paper's points, and our results with and without the part.
+
+    Each of those two is a pair, as published and leak-free.
+    """
+    rows = {}
+    for name, (points, richer, poorer) in gains.items():
+        gain, unseen = map(paired_difference, richer, poorer)
+        rows[name] = {
+            "paper says": f"{points:+.1f} points",
+            "we measure as published": gain.points(),
+            "we measure leak-free": unseen.points(),
+            "verdict": Verdict(verdict(points / 100, gain, cut)).on(*gain.sides, "accuracy"),
+        }
+    return pd.DataFrame.from_dict(rows, orient="index", dtype=object)
+
+
 def comparisons_table(
     differences: Mapping, networks: bool = False, cut: bool = False
 ) -> pd.DataFrame:
@@ -112,7 +131,7 @@ def comparisons_table(
 
 
 def verdict_files(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Tables of either kind above, by label, as the two kinds of file in `data/verdicts/`."""
+    """Tables of the kinds above, by label, as the two kinds of file in `data/verdicts/`."""
     names = {"paper says": "paper", "we measure leak-free": "leak_free"}
     names |= dict.fromkeys(["we measure as published", "difference"], "measured")
     rows = pd.concat(

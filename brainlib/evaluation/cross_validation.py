@@ -32,6 +32,11 @@ def evaluate(
     labels and masks. Finished folds are cached, so an interrupted run resumes.
 
     With `scheduler`, such as "tcp://host:8786", a Dask cluster computes features and folds.
+
+    >>> scans = bl.load_dataset("phantoms")
+    >>> result = bl.evaluate(bl.LHWNet(size=32), scans)
+    >>> result.protocol, len(result.predictions) == len(scans)
+    ('leak_free', True)
     """
     if not isinstance(scans, Scans):
         raise TypeError(f"evaluate takes Scans, not {type(scans).__name__}.")

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from brainlib.data.scans import ArraySource, Scans
 from brainlib.data.splits import Split, grouped_folds
-from brainlib.evaluation.metrics import Interval, interval_of, resample_groups
+from brainlib.evaluation.metrics import Interval, interval_of, resample_groups, resampled_sums
 from brainlib.evaluation.protocols import Protocol
 from brainlib.evaluation.result import Result
 
@@ -57,7 +57,8 @@ def share_of_gap(leaky: Result, partly: Result, clean: Result) -> Interval:
     rows = clean.predictions
     codes, draws = resample_groups(rows["group"])
     top, middle, bottom = (
-        draws @ np.bincount(codes, result.correct[rows["id"]]) for result in (leaky, partly, clean)
+        resampled_sums(draws, np.bincount(codes, result.correct[rows["id"]]))
+        for result in (leaky, partly, clean)
     )
     with np.errstate(divide="ignore", invalid="ignore"):
         return interval_of((top - middle) / (top - bottom))

@@ -35,9 +35,16 @@ def resample_groups(groups: np.ndarray | pd.Series, seed: int = 0) -> tuple[np.n
     The first resample is the data itself, so one formula gives the value and its interval.
     """
     codes = pd.factorize(np.asarray(groups))[0]
-    count = codes.max() + 1
-    draws = np.random.default_rng(seed).integers(count, size=(RESAMPLES, count))
-    return codes, np.vstack([np.ones(count), *(np.bincount(d, minlength=count) for d in draws)])
+    count, rng = codes.max() + 1, np.random.default_rng(seed)
+    draws = np.ones((1 + RESAMPLES, count), np.uint8)  # a byte each, as groups may be very many
+    for resample in draws[1:]:
+        resample[:] = np.bincount(rng.integers(count, size=count), minlength=count)
+    return codes, draws
+
+
+def resampled_sums(draws: np.ndarray, by_group: np.ndarray) -> np.ndarray:
+    """Each resample's total. In parts, since the product turns the draws into floats."""
+    return np.concatenate([np.tensordot(part, by_group, 1) for part in np.array_split(draws, 40)])
 
 
 def interval_of(resampled: np.ndarray) -> Interval:
@@ -52,7 +59,8 @@ def mean_interval(values: np.ndarray | pd.Series, groups: np.ndarray | pd.Series
     """The mean over rows."""
     codes, draws = resample_groups(groups)
     totals = np.bincount(codes, np.asarray(values, float))
-    return interval_of(draws @ totals / (draws @ np.bincount(codes)))
+    sums, sizes = resampled_sums(draws, np.c_[totals, np.bincount(codes)]).T
+    return interval_of(sums / sizes)
 
 
 PER_CLASS = ("precision", "sensitivity", "specificity", "f1")
@@ -86,7 +94,7 @@ def resampled_metrics(predictions: pd.DataFrame, with_auroc: bool = True) -> dic
     codes, draws = resample_groups(predictions["group"])
     by_group = np.zeros((draws.shape[1], len(classes), len(classes)))
     np.add.at(by_group, (codes, true, predicted), 1)
-    confusion = np.tensordot(draws, by_group, 1)
+    confusion = resampled_sums(draws, by_group)
 
     present = np.unique(true).tolist()
     tumors = [k for k in present if not is_healthy(classes[k])]

@@ -29,6 +29,11 @@ class Result:
         details: what else the method said of each image, by id, such as why it abstains.
         reports: what the method noted while fitting, per fold.
         seconds: time to fit and to predict, per fold, when it was first computed.
+
+    >>> import pandas as pd
+    >>> rows = {"id": [1, 2, 3, 4], "label": [*"aabb"], "group": [*"wxyz"], "predicted": [*"aaba"]}
+    >>> bl.Result(pd.DataFrame(rows), "external").accuracy
+    0.75
     """
 
     predictions: pd.DataFrame
@@ -143,6 +148,13 @@ def paired_difference(a: Result | Sequence[Result], b: Result | Sequence[Result]
     """Accuracy of `a` minus that of `b`, on the images that both tested.
 
     A list of results stands for their mean accuracy.
+
+    >>> import pandas as pd
+    >>> from brainlib.evaluation import paired_difference
+    >>> rows = pd.DataFrame({"id": range(100), "label": "a", "group": range(100)})
+    >>> better, worse = (rows.assign(predicted=[*"a" * n, *"b" * (100 - n)]) for n in (90, 80))
+    >>> paired_difference(bl.Result(better, "external"), bl.Result(worse, "external")).value
+    0.1
     """
     first, second = ([side] if isinstance(side, Result) else list(side) for side in (a, b))
     ours, theirs = (

@@ -48,6 +48,13 @@ def score(
             lacks. A fold's training side always includes the other folds.
         classes: the class of each number, from 0. By default the true labels in the table say,
             and without them the order is alphabetical.
+
+    >>> import pandas as pd
+    >>> scans = bl.load_dataset("phantoms")
+    >>> tested = scans.table["id"][::5]  # single slices, whose people are in training too
+    >>> result = bl.score(pd.DataFrame({"path": tested, "y_pred": "glioma"}), scans)
+    >>> bool(result.predictions["leaked"].all())
+    True
     """
     scans = grouped(scans)
     given = [predictions] if isinstance(predictions, Table) else predictions

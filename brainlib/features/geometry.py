@@ -57,9 +57,12 @@ class Geometry(Descriptor):
     measures: Sequence[str] = MEASURES
 
     def describe(self, pixels: np.ndarray) -> np.ndarray:
+        return self.of_region(pixels, bright_region(pixels))
+
+    def of_region(self, pixels: np.ndarray, region: np.ndarray) -> np.ndarray:
+        """The measures of any region, such as a tumor's mask."""
         if not set(self.measures) <= set(MEASURES):
             raise ValueError(f"Choose measures from {MEASURES}, not {self.measures}.")
-        region = bright_region(pixels)
         if not region.any():
             return np.zeros(len(self.measures), np.float32)
         values = [

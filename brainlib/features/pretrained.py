@@ -28,6 +28,10 @@ class Pretrained(Descriptor):
         network, output, size: as in `load_network`.
         exact: False allows bfloat16 on a processor that has it. That is about twice as fast, and
             changes some of a method's answers.
+
+    >>> from brainlib.features import Pretrained
+    >>> Pretrained("mobilenet_v2", size=64).transform(bl.load_dataset("phantoms")[:2]).shape
+    (2, 1280)
     """
 
     network: str

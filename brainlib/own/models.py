@@ -31,11 +31,12 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
         "HybridEnsemble",
         {"network": "mobilenet_v3_small", "cnn_epochs": 2, "search_epochs": 1},
     ),
-    "unet_classifier": ("UNetClassifier", {"size": 32, "widths": (4, 8), "epochs": 3}),
+    "unet_classifier": ("UNetClassifier", {"size": 32, "epochs": 1}),
     "voting_on_cnn_features": ("VotingOnCnnFeatures", {"filters": 50}),
     "cgan_xgboost": (
         "CganXGBoost",
-        {"networks": ("mobilenet_v3_small",), "per_class": 8, "gan_epochs": 2, "rounds": 10},
+        {"networks": ("mobilenet_v3_small",), "per_class": 8, "rounds": 10}
+        | {"gan_size": 28, "gan_epochs": 2},
     ),
     "locate_and_classify": ("LocateAndClassify", {"network": "dinov2_small", "size": 56}),
 }

@@ -3,6 +3,7 @@ from .base import ScanClassifier as ScanClassifier
 from .cgan import Cgan as Cgan
 from .cgan import GanOversampler as GanOversampler
 from .cgan import TrainedCgan as TrainedCgan
+from .cgan_xgboost import CGAN_EDITIONS as CGAN_EDITIONS
 from .cgan_xgboost import AugmentedCopies as AugmentedCopies
 from .cgan_xgboost import CganXGBoost as CganXGBoost
 from .cgan_xgboost import FeatureClassifier as FeatureClassifier
@@ -42,11 +43,11 @@ from .training import NetworkClassifier as NetworkClassifier
 from .training import TrainedNetwork as TrainedNetwork
 from .training import Training as Training
 from .unet import UNET_EDITIONS as UNET_EDITIONS
-from .unet import head_on_network as head_on_network
-from .unet import pretrained_unet as pretrained_unet
 from .unet import UNetClassifier as UNetClassifier
 from .unet import build_unet as build_unet
 from .unet import head_on_maps as head_on_maps
+from .unet import head_on_network as head_on_network
+from .unet import pretrained_unet as pretrained_unet
 from .voting import CnnFeatures as CnnFeatures
 from .voting import QuantileTokens as QuantileTokens
 from .voting import SoftVoting as SoftVoting

@@ -1,8 +1,8 @@
-"""A class-conditional GAN, after DCGAN. Inside its networks, pixels run from -1 to 1."""
+"""A class-conditional GAN, after DCGAN and pix2pix. In its networks, pixels run from -1 to 1."""
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -48,6 +48,31 @@ def generator(size: int, classes: int, width: int, dtype: str) -> keras.Model:
     return keras.Model([noise, label], image, name="generator")
 
 
+def image_generator(size: int, classes: int, width: int, dtype: str) -> keras.Model:
+    """A generator that also takes a real image: a U-Net, with noise and class at its bottom.
+
+    Nothing ties its output to that image, but its skip connections make copying easy.
+    """
+    side, doublings = _stages(size)
+    noise, label, real = map(keras.Input, [(NOISE,), (classes,), (size, size, 1)])
+    x, skips = real, []
+    for stage in range(doublings):
+        x = layers.Conv2D(width * 2**stage, 4, 2, "same", dtype=dtype)(x)
+        skips.append(x := _leaky(x))
+    x = layers.Dense(side * side * width, dtype=dtype)(ops.concatenate([noise, label], axis=1))
+    x = layers.Reshape((side, side, width), dtype=dtype)(x)
+    for stage in reversed(range(doublings)):
+        x = layers.Concatenate(dtype=dtype)([x, skips[stage]])
+        filters = width * 2 ** (stage - 1) if stage else 1
+        x = layers.Conv2DTranspose(filters, 4, 2, "same", dtype=dtype)(x)
+        x = _leaky(x) if stage else layers.Activation("tanh", dtype="float32")(x)
+    return keras.Model([noise, label, real], x, name="generator")
+
+
+def _leaky(x: keras.KerasTensor) -> keras.KerasTensor:
+    return ops.maximum(x, 0.2 * x)  # a leaky ReLU, whose layer TensorFlow fails to optimize here
+
+
 def discriminator(size: int, classes: int, width: int, dtype: str) -> keras.Model:
     """From an image and a one-hot class to the log-odds that the pair is real.
 
@@ -57,8 +82,7 @@ def discriminator(size: int, classes: int, width: int, dtype: str) -> keras.Mode
     image, label = keras.Input((size, size, 1)), keras.Input((classes,))
     x = image
     for stage in range(_stages(size)[1]):
-        x = layers.Conv2D(width * 2**stage, 4, 2, "same", dtype=dtype)(x)
-        x = ops.maximum(x, 0.2 * x)  # a leaky ReLU, whose layer TensorFlow fails to optimize here
+        x = _leaky(layers.Conv2D(width * 2**stage, 4, 2, "same", dtype=dtype)(x))
     x = layers.Flatten(dtype="float32")(x)
     # Seeing how far an image lies from its batch's mean exposes a generator that repeats itself.
     x = ops.concatenate([x, ops.abs(x - ops.mean(x, axis=0, keepdims=True))], axis=1)
@@ -76,8 +100,9 @@ class _Game(keras.Model):
         self.built = True
 
     def call(self, inputs: Any, training: bool = False) -> dict[str, Any]:
-        real, noise, label = inputs
-        fake, judge = self.generator([noise, label], training=training), self.discriminator
+        _, label, real = inputs
+        fake = self.generator(_taken_by(self.generator, inputs), training=training)
+        judge = self.discriminator
         # Real and synthetic images pass separately, so that each batch's statistics are its own.
         judged = [judge([images, label]) for images in (real, ops.stop_gradient(fake))]
         fixed = [ops.stop_gradient(weight) for weight in judge.trainable_variables]
@@ -99,14 +124,14 @@ class TrainedCgan:
     weights: list[np.ndarray]
     history: pd.DataFrame
 
-    def draw(self, labels: np.ndarray, seed: int = 0) -> np.ndarray:
-        """One uint8 image for each class number."""
-        model = generator(self.cgan.size, self.classes, self.cgan.width, "float32")
+    def draw(self, images: np.ndarray, labels: np.ndarray, seed: int = 0) -> np.ndarray:
+        """A uint8 image for each real image and its class number, as `Cgan.train` takes them."""
+        model, _ = replace(self.cgan, dtype="float32").networks(self.classes)
         model.set_weights(self.weights[: len(model.weights)])  # the discriminator's follow
-        return _draw(model, labels, seed)
+        return _draw(model, images, labels, seed)
 
 
-@Stage("cGAN", 1, Training)
+@Stage("cGAN", 2, Training)
 @dataclass(frozen=True)
 class Cgan:
     """Adam on the cross-entropy game, in which both networks learn from every batch.
@@ -115,6 +140,7 @@ class Cgan:
         size: the side of the images.
         width: the channels of both networks at the highest resolution, doubled at each lower one.
         dtype: the Keras dtype policy while training, as in `Training`.
+        sees_images: the generator takes a real image as well as noise and a class.
     """
 
     size: int
@@ -125,11 +151,12 @@ class Cgan:
     beta_1: float = 0.5
     dtype: str = "float32"
     seed: int = 0
+    sees_images: bool = False
 
     def networks(self, classes: int) -> tuple[keras.Model, keras.Model]:
         """A fresh generator and discriminator."""
         shape = self.size, classes, self.width, self.dtype
-        return generator(*shape), discriminator(*shape)
+        return (image_generator if self.sees_images else generator)(*shape), discriminator(*shape)
 
     def train(self, images: np.ndarray, labels: np.ndarray) -> TrainedCgan:
         """From uint8 images, shaped (images, size, size), and class numbers from 0."""
@@ -139,18 +166,15 @@ class Cgan:
                 f"{images.dtype} shaped {images.shape}."
             )
         classes = int(labels.max()) + 1
-        one_hot = np.eye(classes, dtype=np.float32)[labels]
 
         def batch(_: _Game, rows: np.ndarray, rng: np.random.Generator) -> tuple:
-            real = images[rows, ..., np.newaxis].astype(np.float32) / 127.5 - 1
-            noise = rng.standard_normal((len(rows), NOISE), np.float32)
             yes = np.ones((len(rows), 1), np.float32)
             targets = {"discriminator": np.hstack([yes, 0 * yes]), "generator": yes}
-            return (real, noise, one_hot[rows]), targets
+            return _inputs(images[rows], labels[rows], classes, rng), targets
 
         def note_variety(game: _Game, epoch: int, logs: dict[str, float]) -> None:
             rows = np.random.default_rng([self.seed, epoch]).permutation(len(images))[:128]
-            drawn = _draw(game.generator, labels[rows], self.seed)
+            drawn = _draw(game.generator, images[rows], labels[rows], self.seed)
             real = spread(images[rows], labels[rows])
             logs["variety"] = spread(drawn, labels[rows]) / real if real else math.nan
 
@@ -158,7 +182,7 @@ class Cgan:
             """The weights are now their recent mean, which batch normalization must follow."""
             rng = np.random.default_rng(self.seed)
             for rows in rng.integers(len(images), size=(SETTLING_BATCHES, self.batch_size)):
-                game.generator(list(batch(game, rows, rng)[0][1:]), training=True)
+                game.generator(_taken_by(game.generator, batch(game, rows, rng)[0]), training=True)
 
         def set_up(game: _Game) -> dict[str, Any]:
             steps = self.epochs * math.ceil(len(images) / self.batch_size)
@@ -183,7 +207,7 @@ class Cgan:
         return TrainedCgan(self, classes, trained.weights, history[columns])
 
 
-@Stage("GAN oversampler", 1)
+@Stage("GAN oversampler", 2)
 @dataclass(frozen=True)
 class GanOversampler:
     """`per_class` images of each class, from a GAN that has seen the given scans and no others."""
@@ -199,16 +223,31 @@ class GanOversampler:
         """The GAN of these scans, which the cache spares training again."""
         return self.cgan.train(self.shrunk(scans), np.searchsorted(scans.classes, scans.labels))
 
+    def pooled(self, scans: Scans) -> Scans:
+        """The scans and their `extra` ones as one set, which is what the paper goes on to split."""
+        pool = Scans.concat([scans, self.extra(scans)])
+        return pool.with_groups(pool.groups, estimated=scans.groups_estimated)
+
     def extra(self, scans: Scans) -> Scans:
-        """The synthetic scans, at the GAN's size. Each is a group of its own."""
+        """The synthetic scans, at the GAN's size.
+
+        If the generator saw a real image, the column `made_from` names it, and they share a group.
+        """
         if self.per_class < 1:
             raise ValueError(f"Draw one image per class or more, not {self.per_class}.")
-        numbers = np.arange(len(scans.classes)).repeat(self.per_class)
-        entry = Entry("features", self, scans.sources, scans.labels)
-        images = entry.load_or(lambda: self.trained_on(scans).draw(numbers, self.cgan.seed))
-        labels = np.array(scans.classes)[numbers]
+        rng = np.random.default_rng(self.cgan.seed)
+        members = [rng.permutation(np.flatnonzero(scans.labels == c)) for c in scans.classes]
+        given = np.concatenate([np.resize(rows, self.per_class) for rows in members])
+        labels, numbers = scans.labels[given], np.arange(len(members)).repeat(self.per_class)
+        images = Entry("features", self, scans.sources, scans.labels).load_or(
+            lambda: self.trained_on(scans).draw(self.shrunk(scans)[given], numbers, self.cgan.seed)
+        )
         ids = [f"synthetic/{label}/{row % self.per_class}" for row, label in enumerate(labels)]
-        return Scans.from_arrays(images, labels, ids, ids=ids, name="synthetic")
+        drawn = Scans.from_arrays(images, labels, ids, ids=ids, name="synthetic")
+        if not self.cgan.sees_images:
+            return drawn
+        drawn = drawn.with_groups(scans.groups[given], estimated=scans.groups_estimated)
+        return drawn.assign(made_from=scans.table["id"].to_numpy()[given])
 
 
 def spread(images: np.ndarray, labels: np.ndarray) -> float:
@@ -217,9 +256,22 @@ def spread(images: np.ndarray, labels: np.ndarray) -> float:
     return float(np.sqrt(np.mean([group.var(axis=0).mean() for group in members])))
 
 
-def _draw(model: keras.Model, labels: np.ndarray, seed: int) -> np.ndarray:
-    noise = np.random.default_rng(seed).standard_normal((len(labels), NOISE), np.float32)
-    one_hot = np.eye(model.inputs[1].shape[1], dtype=np.float32)[labels]
+def _inputs(
+    images: np.ndarray, labels: np.ndarray, classes: int, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    """Noise, one-hot classes and real images."""
+    noise = rng.standard_normal((len(labels), NOISE), np.float32)
+    real = images[..., np.newaxis].astype(np.float32) / 127.5 - 1
+    return noise, np.eye(classes, dtype=np.float32)[labels], real
+
+
+def _taken_by(generator: keras.Model, inputs: tuple) -> list:
+    return list(inputs[: len(generator.inputs)])
+
+
+def _draw(model: keras.Model, images: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+    rng, classes = np.random.default_rng(seed), model.inputs[1].shape[1]
     parts = [slice(start, start + DRAWN_AT_ONCE) for start in range(0, len(labels), DRAWN_AT_ONCE)]
-    images = np.concatenate([model.predict_on_batch([noise[p], one_hot[p]]) for p in parts])
-    return np.rint(127.5 * (images[..., 0] + 1)).astype(np.uint8)
+    batches = (_taken_by(model, _inputs(images[p], labels[p], classes, rng)) for p in parts)
+    drawn = np.concatenate([model.predict_on_batch(batch) for batch in batches])
+    return np.rint(127.5 * (drawn[..., 0] + 1)).astype(np.uint8)

@@ -73,19 +73,27 @@ def concatenated(features: Sequence[Descriptor], scans: Scans) -> np.ndarray:
     return np.hstack(parts, dtype=np.float32)
 
 
+# How each edition of the book departs from the defaults.
+CGAN_EDITIONS: dict[str, dict[str, Any]] = {
+    "demo": {"networks": ("mobilenet_v3_small",), "per_class": 12, "rounds": 3, "bins": 8}
+    | {"gan_size": 28, "gan_width": 8, "gan_epochs": 2},
+    "standard": {"exact": False},
+    "paper": {"gan_size": 224, "gan_width": 46, "gan_epochs": 100, "bins": 256}
+    | {"gan_learning_rate": 1e-4, "gan_beta_1": 0.9},
+}
+
+
 @Stage("cGAN and XGBoost", 1, Equalized)
 @dataclass(eq=False, repr=False)
 class CganXGBoost(PaperMethod):
     """XGBoost on deep, fractional Fourier and geometric features of real and synthetic images.
 
-    The GAN learns from the scans given to `fit` and is not kept. The defaults are the standard
-    edition's. The paper's are `gan_size=224, gan_width=52, gan_epochs=100, gan_learning_rate=1e-4,
-    gan_beta_1=0.9, bins=256`.
+    The GAN learns from the scans given to `fit` and is not kept.
 
     Args:
         networks: the frozen networks, each of which gives its 1,000 outputs.
         per_class: how many synthetic images each class gets. With 0 no GAN is trained.
-        gan_size, gan_width, gan_epochs, gan_learning_rate, gan_beta_1: see `Cgan`.
+        gan_size, gan_width, gan_epochs, gan_learning_rate, gan_beta_1, gan_sees_images: see `Cgan`.
         rounds, bins: XGBoost's boosting rounds, and its histogram bins per feature.
         exact: False allows bfloat16 in the GAN and the frozen networks, as in `Pretrained`.
 
@@ -97,15 +105,16 @@ class CganXGBoost(PaperMethod):
 
     networks: Sequence[str] = ("vgg16", "resnet50", "mobilenet_v2")
     per_class: int = 1000
-    gan_size: int = 64
+    gan_size: int = 112
     gan_width: int = 16
-    gan_epochs: int = 40
+    gan_epochs: int = 12
     gan_learning_rate: float = 5e-4
     gan_beta_1: float = 0.5
     rounds: int = 100
     bins: int = 32
     seed: int = 0
     exact: bool = True
+    gan_sees_images: bool = True
 
     def assemble(self) -> FeatureClassifier:
         """The method, for scans that are `Equalized` already."""
@@ -119,6 +128,7 @@ class CganXGBoost(PaperMethod):
             beta_1=self.gan_beta_1,
             dtype=precision(self.exact),
             seed=self.seed,
+            sees_images=self.gan_sees_images,
         )
         oversampler = GanOversampler(cgan, self.per_class) if self.per_class else None
         xgboost = XGBClassifier(

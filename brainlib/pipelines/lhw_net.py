@@ -247,6 +247,11 @@ class LHWNet(PaperMethod):
         neighbors: k of the nearest-neighbor member.
         C: the penalty of the two linear SVCs.
         augment: balance the training classes with augmented copies.
+
+    >>> scans = bl.load_dataset("phantoms")
+    >>> model = bl.LHWNet(size=32).fit(scans[3:])
+    >>> model.predict_proba(scans[:3]).shape
+    (3, 4)
     """
 
     size: int = 128

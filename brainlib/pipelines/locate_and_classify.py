@@ -144,6 +144,11 @@ class LocateAndClassify(ScanClassifier):
 
     Attributes:
         report_: the number of masks that it learned from, and its temperature.
+
+    >>> scans = bl.load_dataset("phantoms")
+    >>> model = bl.LocateAndClassify("dinov2_small", size=56).fit(scans[::5])
+    >>> model.assess(scans[1:3]).columns[-2:].tolist()
+    ['abstains', 'reason']
     """
 
     network: str = "dinov2_base"

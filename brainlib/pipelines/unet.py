@@ -140,29 +140,39 @@ class UNetClassifier(PaperMethod):
             which takes more epochs.
         stride: without an `encoder`, the step of the first convolution.
         widths: the filters of each level that is not pretrained, from the top.
-        augment: fill the training classes with augmented copies, in the paper's proportion.
+        augment: fill the training classes with augmented copies, in the paper's proportion, and
+            edit every image a little in each epoch.
         exact: False allows bfloat16, as in `Pretrained`.
     """
 
     size: int = 128
     stride: int = 2
     widths: Sequence[int] = (16, 32, 64, 128)
-    epochs: int = 6
+    epochs: int = 8
     augment: bool = True
     seed: int = 0
     exact: bool = True
     encoder: str | None = "resnet18"
 
+    @property
+    def pretrained(self) -> list[str]:
+        return [self.encoder] if self.encoder else []
+
     def assemble(self) -> NetworkClassifier:
-        augmentation = Augmentation(
-            PAPER_SIZE, rotation=30, flip_x=True, zoom=0.2, shift_x=0.2, seed=self.seed
+        copies = edits = None
+        if self.augment:
+            copies = Augmentation(PAPER_SIZE, 30, 0.2, 0.2, flip_x=True, seed=self.seed)
+            edits = Augmentation(self.size, 15, 0.1, 0.1, flip_x=True)
+        training = Training(
+            self.epochs,
+            augmentation=edits,
+            dtype=precision(self.exact),
+            seed=self.seed,
+            cosine=True,
         )
-        dtype = precision(self.exact)
-        training = Training(self.epochs, 32, 1e-3, dtype=dtype, seed=self.seed, cosine=True)
         network = functools.partial(build_unet, widths=self.widths, stride=self.stride)
         if self.encoder:
             network = functools.partial(pretrained_unet, encoder=self.encoder, widths=self.widths)
-        copies = augmentation if self.augment else None
         return NetworkClassifier(
             Pixels(self.size), network, training, copies, PAPER_GROWTH, validate=False
         )

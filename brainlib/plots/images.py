@@ -67,7 +67,7 @@ def plot_heat_maps(
 def plot_pipeline(*stages: str | Sequence[str]) -> None:
     """A diagram, from the top down. Stages with equally many boxes are joined one to one."""
     rows = [[stage] if isinstance(stage, str) else list(stage) for stage in stages]
-    _, ax = plt.subplots(figsize=(0.7 * WIDTH, 0.72 * len(rows)))
+    _, ax = plt.subplots(figsize=(0.9 * WIDTH, 0.72 * len(rows)))
     ax.set(xlim=(0, 1), ylim=(len(rows) - 0.6, -0.4))
     ax.set_axis_off()
     frame = {"boxstyle": "round,pad=0.4", "fc": "0.96", "ec": PALETTE[0]}
@@ -116,7 +116,7 @@ def plot_sizes(images: pd.DataFrame) -> None:
 def plot_overlap(counts: pd.DataFrame) -> None:
     """`counts` has each set's size on its diagonal. Color is the share of the row's set."""
     (ax,) = panels(1, 1, 0.8)
-    ax.figure.set_figwidth(6)  # type: ignore[union-attr]
+    ax.figure.set_figwidth(5.5)  # type: ignore[union-attr]
     shares = 100 * counts.div(np.diag(counts), axis=0)
     sns.heatmap(
         shares,

@@ -1,5 +1,6 @@
 """Figures drawn from results and from the histories of training."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
@@ -78,7 +79,7 @@ def plot_scores(
 ) -> None:
     """Dots with intervals: `series[legend entry][row]`. `marks` adds one cross per row."""
     rows = list(dict.fromkeys(row for results in series.values() for row in results))
-    _, ax = plt.subplots(figsize=(WIDTH, 1.1 + len(rows) * (0.16 + 0.12 * len(series))))
+    figure, ax = plt.subplots(figsize=(WIDTH, 1.1 + len(rows) * (0.22 + 0.08 * len(series))))
     offsets = (np.arange(len(series)) - (len(series) - 1) / 2) * 0.6 / len(series)
     for number, (name, results) in enumerate(series.items()):
         value, low, high = np.array([result.interval(metric) for result in results.values()]).T
@@ -92,11 +93,11 @@ def plot_scores(
         )
     if marks:
         ax.plot(list(marks.values()), [rows.index(row) for row in marks], "kx", label=marks_label)
-    ax.set_yticks(range(len(rows)), rows)
+    ax.set_yticks(range(len(rows)), [textwrap.fill(str(row), 24) for row in rows])
     ax.set(xlabel=f"{metric.replace('_', ' ')}, with 95% interval", ylim=(len(rows) - 0.5, -0.5))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="x", color="0.92")
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
+    figure.legend(loc="outside upper center", ncols=3)
 
 
 FEWEST_IN_BIN = 10
@@ -137,7 +138,7 @@ def plot_learning_curves(histories: Mapping[str, pd.DataFrame | Sequence[pd.Data
                 ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     accuracy.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     legend = accuracy.get_legend_handles_labels()
-    accuracy.figure.legend(*legend, loc="outside upper center", ncols=4, fontsize="small")
+    accuracy.figure.legend(*legend, loc="outside upper center", ncols=2, fontsize="small")
 
 
 def plot_gan_histories(histories: Mapping[str, pd.DataFrame]) -> None:

@@ -22,7 +22,7 @@ PROTOCOL_COLORS |= {
     "on another source": PALETTE[2],
 }
 SERIES_COLORS = [*PALETTE[:3], DARK]  # the palette's fourth would pass for its second
-WIDTH = 7.5  # inches: the width of the text column
+WIDTH = 6  # inches: narrow, so that a figure's text can still be read on a phone
 
 
 def use_style() -> None:
@@ -36,8 +36,8 @@ def use_style() -> None:
             "axes.spines.top": False,
             "figure.constrained_layout.use": True,
             "figure.constrained_layout.hspace": 0.06,  # keeps a title off the label above it
-            "figure.dpi": 110,
-            "figure.figsize": (WIDTH, 3.6),
+            "figure.dpi": 125,
+            "figure.figsize": (WIDTH, 3.2),
             "image.cmap": "gray",
             "legend.frameon": False,
         },

@@ -1,8 +1,10 @@
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 import yaml
+from playwright.sync_api import sync_playwright
 
 from brainlib.book import Book
 from brainlib.book.cli import main
@@ -124,3 +126,14 @@ def published(_published_once, tmp_path):
         _published_once.root, tmp_path / "book", ignore=shutil.ignore_patterns("project", "theme")
     )
     return ScratchBook(tmp_path / "book")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    name = os.environ.get("BRAINLIB_BROWSER") or next(filter(shutil.which, names), None)
+    if name is None:
+        pytest.skip("needs Chromium or Chrome")
+    with sync_playwright() as playwright:
+        path = shutil.which(name) or name
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])

@@ -5,22 +5,17 @@ failure. BRAINLIB_SITE names the html folder of a site that is built already.
 """
 
 import os
-import shutil
 from pathlib import Path
 from urllib.parse import unquote, urldefrag, urlsplit
 from urllib.request import url2pathname
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from brainlib.book.layout import lay_out
+from brainlib.book.layout import lay_out, read_notebook
 from brainlib.book.site import PUBLISHED, build_site
 
-NAMES = ("chromium", "chromium-browser", "google-chrome")
-BROWSER = os.environ.get("BRAINLIB_BROWSER") or next(filter(shutil.which, NAMES), None)
 DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 360, "height": 740}
-
-pytestmark = pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome")
 
 FACTS = """() => ({
     ids: [...document.querySelectorAll("[id]")].map((element) => element.id),
@@ -31,17 +26,10 @@ OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clie
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(browser, tmp_path_factory):
     if built := os.environ.get("BRAINLIB_SITE"):
         return Path(built).resolve()
     return build_site(lay_out(tmp_path_factory.mktemp("book")), PUBLISHED).parent
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        path = shutil.which(BROWSER) or BROWSER
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
 
 
 def watched_tab(browser, complaints):
@@ -143,3 +131,53 @@ def test_the_code_can_be_hidden_and_shown(site, tab):
     expect(code).to_be_hidden()
     tab.click("#fold-code")
     expect(code).to_be_visible()
+
+
+@pytest.mark.parametrize("term", ["leak", "leak-free", "fold", "glioma", "masks", "GAN", "slice"])
+def test_search_puts_the_glossary_s_entry_first(site, tab, term):
+    tab.goto(f"{(site / 'search.html').as_uri()}?q={term}")
+    first = tab.locator("#hits a").first.inner_text().lower()
+    assert first.startswith("glossary ›") and term.lower().removesuffix("s") in first  # noqa: RUF001
+
+
+def test_claims_are_filtered_by_paper_and_verdict(site, tab):
+    tab.goto((site / "claims.html").as_uri())
+    rows = tab.locator(".claims tr:has(td):not(:has(strong)):visible")
+    everything = rows.count()
+    tab.select_option("[name=Verdict]", "undecided")
+    assert set(rows.locator("td:nth-child(2)").all_inner_texts()) == {"undecided"}
+    undecided = rows.count()
+    tab.select_option("[name=Paper]", index=1)
+    assert 0 < rows.count() < undecided < everything
+    expect(tab.locator(".claims tr:has(strong):visible")).to_have_count(1)
+
+
+def test_a_page_offers_its_notebook_and_its_predictions(site, tab):
+    tab.goto((site / "lhw-net-unseen.html").as_uri())
+    links = tab.locator(".tools a").evaluate_all(
+        "links => links.map((a) => a.getAttribute('href'))"
+    )
+    assert "LeakFree" in str(read_notebook(site / links[0]).cells)
+    assert any((site / link).read_bytes().startswith(b"id,label,group,fold") for link in links[1:])
+
+
+def test_code_is_copied_as_it_would_run(site, tab):
+    tab.goto((site / "api.html").as_uri())
+    tab.evaluate("() => { navigator.clipboard.writeText = async (text) => (window.copied = text) }")
+    tab.locator(".listing", has_text=">>> scans.image(0)").locator(".copy").click()
+    assert tab.evaluate("copied") == 'scans = bl.load_dataset("phantoms")\nscans.image(0).shape'
+
+
+def test_a_heading_links_to_itself(site, tab):
+    tab.goto((site / "first-lesson.html").as_uri())
+    tab.locator("h2", has_text="See why").locator(".anchor").click()
+    expect(tab.locator("h2:target")).to_have_text("See why")
+
+
+def test_the_theme_follows_the_system_until_the_reader_chooses(site, tab):
+    tab.emulate_media(color_scheme="dark")
+    tab.goto((site / "index.html").as_uri())
+    expect(tab.locator("body")).not_to_have_css("background-color", "rgb(255, 255, 255)")
+    tab.click("#theme")
+    tab.goto((site / "glossary.html").as_uri())
+    expect(tab.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")

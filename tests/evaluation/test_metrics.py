@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,3 +149,14 @@ def test_scores_of_one_class_and_weighted_ones_are_scikit_learn_s():
     assert result.interval("weighted f1").value == pytest.approx(
         metrics.f1_score(true, predicted, average="weighted")
     )
+
+
+def test_forty_thousand_groups_take_little_memory():
+    rows = pd.DataFrame({"id": range(40_000), "label": "a", "predicted": "a"})
+    result = Result(rows.assign(group=rows["id"], label=np.resize(["a", "b"], len(rows))), "any")
+    tracemalloc.start()
+    _, low, high = result.interval()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 120e6
+    assert high - low == pytest.approx(2 * 1.96 * 0.5 / 200, rel=0.1)

@@ -2,6 +2,7 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from sklearn.naive_bayes import GaussianNB
@@ -11,7 +12,15 @@ import brainlib as bl
 from brainlib.data import Augmentation
 from brainlib.evaluation import LeakFree
 from brainlib.features import Pixels
-from brainlib.pipelines import AugmentedCopies, Cgan, FeatureClassifier, GramSVC, cgan
+from brainlib.pipelines import (
+    CGAN_EDITIONS,
+    AugmentedCopies,
+    Cgan,
+    FeatureClassifier,
+    GanOversampler,
+    GramSVC,
+    cgan,
+)
 from brainlib.pipelines.cgan import spread
 
 LABELS = np.arange(64) % 2
@@ -23,7 +32,7 @@ TINY = Cgan(size=8, width=8, epochs=40, learning_rate=5e-3)
 
 def test_a_gan_learns_its_classes_and_resumes_exactly(monkeypatch, tmp_path, interrupt_training):
     whole = TINY.train(DARK_AND_BRIGHT, LABELS)
-    dark, bright = whole.draw(np.repeat([0, 1], 40)).reshape(2, -1).mean(axis=1)
+    dark, bright = whole.draw(DARK_AND_BRIGHT, np.sort(LABELS)).reshape(2, -1).mean(axis=1)
     assert bright > dark + 100
 
     monkeypatch.setenv("BRAINLIB_CACHE", str(tmp_path / "another"))
@@ -39,14 +48,10 @@ def test_a_gan_learns_its_classes_and_resumes_exactly(monkeypatch, tmp_path, int
 
 
 @pytest.mark.parametrize("learner", ["generator", "discriminator"])
-def test_each_loss_reaches_its_own_network_alone(learner):
-    game = cgan._Game(TINY, 2)
-    noise = np.random.default_rng(0).normal(size=(4, cgan.NOISE)).astype("f")
-    inputs = (
-        DARK_AND_BRIGHT[:4, ..., None] / np.float32(255),
-        noise,
-        np.eye(2, dtype="f")[LABELS[:4]],
-    )
+@pytest.mark.parametrize("sees_images", [False, True])
+def test_each_loss_reaches_its_own_network_alone(learner, sees_images):
+    game = cgan._Game(replace(TINY, sees_images=sees_images), 2)
+    inputs = cgan._inputs(DARK_AND_BRIGHT[:4], LABELS[:4], 2, np.random.default_rng(0))
     with tf.GradientTape() as tape:
         loss = tf.reduce_sum(game(inputs, training=True)[learner] ** 2)
     weights = {
@@ -58,12 +63,31 @@ def test_each_loss_reaches_its_own_network_alone(learner):
 
 @pytest.mark.slow
 def test_the_papers_gan_has_twenty_million_parameters_and_trains(phantoms):
-    paper = Cgan(224, 52, epochs=1, batch_size=16, learning_rate=1e-4, beta_1=0.9)
+    paper = bl.CganXGBoost(**CGAN_EDITIONS["paper"] | {"gan_epochs": 1}).assemble().oversampler.cgan
     assert 19e6 < sum(network.count_params() for network in paper.networks(4)) < 21e6
     some = phantoms[:72:2]
     trained = paper.train(Pixels(224).transform(some), np.searchsorted(some.classes, some.labels))
     assert np.isfinite(trained.history).all(axis=None)
-    assert trained.draw(np.arange(4)).shape == (4, 224, 224)
+    assert trained.draw(Pixels(224).transform(some[:4]), np.arange(4)).shape == (4, 224, 224)
+
+
+def test_a_synthetic_image_stays_with_the_person_whose_slice_the_generator_saw(
+    phantoms, monkeypatch
+):
+    monkeypatch.setattr(cgan, "_draw", lambda model, images, labels, seed: images)
+    synthesis = GanOversampler(replace(TINY, epochs=1, sees_images=True), per_class=50)
+    drawn = synthesis.extra(phantoms)
+    sources = phantoms[pd.Index(phantoms.table["id"]).get_indexer(drawn.table["made_from"])]
+    np.testing.assert_array_equal(synthesis.shrunk(drawn), synthesis.shrunk(sources))
+    assert drawn.table[["label", "group"]].equals(sources.table[["label", "group"]])
+    assert (
+        drawn.table["made_from"]
+        .value_counts()
+        .groupby(sources.table.groupby("id")["label"].first())
+        .agg(np.ptp)
+        .max()
+        <= 1
+    )
 
 
 def test_bad_settings_are_refused():

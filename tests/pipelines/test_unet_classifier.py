@@ -4,12 +4,13 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from safetensors.numpy import load_file
 
 import brainlib as bl
 from brainlib.data import Augmentation
 from brainlib.evaluation import LeakFree
-from brainlib.features import Pixels
-from brainlib.pipelines import NetworkClassifier, Training, head_on_maps
+from brainlib.features import CHECKPOINTS, Pixels
+from brainlib.pipelines import NetworkClassifier, Training, head_on_maps, pretrained_unet
 from brainlib.pipelines.unet import DECODED, build_unet
 
 PIXELS = np.random.default_rng(0).uniform(0, 255, (4, 20, 20, 1)).astype(np.float32)
@@ -56,10 +57,11 @@ def test_training_and_validation_people_are_apart_and_neither_is_tested(phantoms
     monkeypatch.setattr(Pixels, "transform", lambda self, X: asked.append(X) or transform(self, X))
     given, run = [], Training.run
     monkeypatch.setattr(Training, "run", lambda *args: given.extend(args[2:]) or run(*args))
-    model = bl.UNetClassifier(size=16, widths=(2, 4), epochs=1)
+    model = bl.UNetClassifier(size=16, widths=(2, 4), epochs=1, encoder=None).assemble()
+    model.set_params(validate=True)
     result = bl.evaluate(model, phantoms, LeakFree(run=1))
 
-    train, validation, test = asked
+    validation, train, test = asked
     for scans, (inputs, _) in zip((train, validation), given, strict=True):
         np.testing.assert_array_equal(inputs, transform(Pixels(16), scans))
     assert set(test.groups) == set(result.predictions["group"])
@@ -78,10 +80,23 @@ def test_it_learns_three_classes_and_survives_pickling():
     labels = np.resize(["none", "top", "bottom"], 90)
     images[labels == "top", 2:6] = images[labels == "bottom", 10:14] = 220
     scans = bl.Scans.from_arrays(images, labels, groups=np.arange(90))
-    model = bl.UNetClassifier(size=16, widths=(8, 16), epochs=12, augment=False).fit(scans[:75])
+    model = bl.UNetClassifier(size=16, widths=(8, 16), epochs=30, augment=False, encoder=None)
+    model.fit(scans[:75])
     assert model.score(scans[75:]) == 1
     restored = pickle.loads(pickle.dumps(model))
     np.testing.assert_allclose(restored.predict_proba(scans), model.predict_proba(scans))
+
+
+def test_the_pretrained_unet_starts_from_the_released_weights_and_trains_them_all():
+    model = pretrained_unet((20, 20), 3)
+    released = load_file(CHECKPOINTS["resnet18"].fetch() / "model.safetensors")["conv1.weight"]
+    first = model.get_layer("encoder").trainable_weights[0]
+    np.testing.assert_array_equal(first, released.transpose(2, 3, 1, 0))
+    with tf.GradientTape() as tape:
+        answers = model(PIXELS, training=True)
+        loss = keras.losses.sparse_categorical_crossentropy(np.arange(4) % 3, answers)
+    kernels = [weight for weight in model.weights if weight.name == "kernel"]
+    assert all(np.any(gradient) for gradient in tape.gradient(loss, kernels))
 
 
 def test_the_head_alone_trains_on_maps(phantoms):

@@ -107,7 +107,7 @@ class Renderer:
     def children(self, node: Node) -> Markup:
         return Markup().join(map(self.render, node.get("children", [])))
 
-    def _asset(self, url: str) -> str:
+    def asset(self, url: str) -> str:
         name = url.removeprefix("/")
         shutil.copy(self._public / name, self._assets / name)
         return f"{self._assets.name}/{name}"
@@ -128,7 +128,11 @@ class Renderer:
         return element("div", self.children(node), id=node.get("label") and node["html_id"])
 
     def _render_heading(self, node: Node) -> Markup:
-        return element(f"h{node['depth']}", self.children(node), id=node.get("html_id"))
+        content, name = self.children(node), node.get("html_id")
+        link = {"href": f"#{name}", "class_": "anchor", "aria-label": "Link to this section"}
+        return element(
+            f"h{node['depth']}", content + (element("a", **link) if name else ""), id=name
+        )
 
     def _render_list(self, node: Node) -> Markup:
         return element(
@@ -180,7 +184,7 @@ class Renderer:
         if node.get("internal"):
             url = self._page(node)
         elif node.get("static"):
-            url = self._asset(url)
+            url = self.asset(url)
         elif not urlsplit(url).scheme:
             self.faults.add(f"The link to {url} leads nowhere.")  # MyST lets these through
         return element("a", self.children(node), href=url)
@@ -233,7 +237,7 @@ class Renderer:
         return self._image(node["url"], node.get("alt"), node.get("width"))
 
     def _image(self, url: str, alt: str | None, width: object) -> Markup:
-        source = self._asset(url) if url.startswith("/") else url
+        source = self.asset(url) if url.startswith("/") else url
         image = element("img", src=source, alt=alt or self._caption or "Figure", width=width)
         return element("a", image, href=source, class_="image")  # full size, for a small screen
 
@@ -276,19 +280,21 @@ BLOCKS = STARTS | {"p", "li", "dd", "td", "th", "pre", "div", "br", "header", "s
 UNSEARCHED = '//*[@class="input" or @class="scroll output" or @class="katex-mathml"]'
 
 
-def sections(body: str, file: str, title: str) -> Iterator[dict[str, str]]:
+def sections(body: str, file: str, title: str) -> Iterator[dict[str, Any]]:
     root = html.fragment_fromstring(str(body), create_parent="div")
     for element in root.xpath(UNSEARCHED):
         element.drop_tree()
-    found: list[tuple[str, str, list[str]]] = [(file, title, [])]
+    found: list[tuple[str, str, list[str], list[str]]] = [(file, title, [], [])]
     for event, element in etree.iterwalk(root, events=("start", "end")):
         if event == "start" and element.tag in STARTS and element.get("id"):
-            found.append((f"{file}#{element.get('id')}", element.text_content(), []))
+            found.append((f"{file}#{element.get('id')}", element.text_content(), [], []))
+        if event == "start" and element.tag == "em":  # as a term is set where it is explained
+            found[-1][3].append(element.text_content())
         text = element.text if event == "start" else element.tail
         found[-1][2].append((" " if element.tag in BLOCKS else "") + (text or ""))
-    for url, heading, pieces in found:
+    for url, heading, pieces, terms in found:
         text = " ".join("".join(pieces).split()).removeprefix(heading).strip()
-        yield {"url": url, "page": title, "heading": heading, "text": text}
+        yield {"url": url, "page": title, "heading": heading, "text": text, "explains": terms}
 
 
 THEME = Path(__file__).parent
@@ -307,11 +313,15 @@ def _copy_assets(modules: Path, assets: Path) -> None:
         "katex.LICENSE.txt": modules / "katex/LICENSE",
         "minisearch.js": modules / "minisearch/dist/umd/index.js",
         "minisearch.LICENSE.txt": modules / "minisearch/LICENSE.txt",
-        **{name: THEME / name for name in ("book.css", "page.js", "search.js")},
+        **{name: THEME / name for name in ("book.css", "theme.js", "page.js", "search.js")},
     }
     for name, file in files.items():
         shutil.copyfile(file, assets / name)
-    colors = HtmlFormatter(style="xcode").get_token_style_defs("pre.code")
+    colors = [
+        rule
+        for theme, style in {"light": "xcode", "dark": "github-dark"}.items()
+        for rule in HtmlFormatter(style=style).get_token_style_defs(f".{theme} pre.code")
+    ]
     (assets / "code.css").write_text("\n".join(colors), encoding="utf-8")
 
 
@@ -336,7 +346,7 @@ def render_site(site: Path, html: Path, modules: Path) -> None:
         renderer = Renderer(site / "public", html / "assets")
         environment.globals["banner"] = renderer.render(banner["mdast"])
     _copy_assets(modules, html / "assets")
-    searchable: list[dict[str, str]] = []
+    searchable: list[dict[str, Any]] = []
 
     for before, entry, after in zip([None, *entries], entries, [*entries[1:], None], strict=False):
         page = _read(site / "content" / f"{entry['slug']}.json")
@@ -350,6 +360,11 @@ def render_site(site: Path, html: Path, modules: Path) -> None:
             after=after,
             title=title,
             body=body,
+            downloads=[
+                file | {"url": renderer.asset(file["url"])}
+                for file in page["frontmatter"].get("downloads", [])
+                if file.get("static")
+            ],
             has_code=any(code.get("executable") for code in select(tree, "code")),
             headings=[
                 (heading["depth"], heading["html_id"], plain_text(heading))

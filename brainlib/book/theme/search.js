@@ -36,10 +36,24 @@ function hit({ id, terms }) {
   return element("li", [element("a", [title], { href: url }), excerpt(text, terms)]);
 }
 
+// "Leak-free", "leak free" and "masks", "mask" are the same term.
+const plain = (text) => text.toLowerCase().split(WORD).filter((_, at) => at % 2).join(" ").replace(/s$/, "");
+
+// Lower comes first: the glossary's entry, a section of that name, then one that explains the term.
+function rank({ url, heading, explains }, asked) {
+  const names = [heading, ...heading.split(/,| and | or |[()]/), heading.replace(/^bl\./, "")];
+  const isNamed = names.map(plain).includes(asked);
+  if (url.startsWith("glossary")) return isNamed ? 0 : explains.map(plain).includes(asked) ? 1 : 4;
+  if (url.startsWith("api")) return isNamed ? 3 : 5;
+  return isNamed ? 1 : explains.map(plain).includes(asked) ? 2 : 4;
+}
+
 const query = document.getElementById("query");
 
 function search() {
+  const asked = plain(query.value);
   const results = index.search(query.value);
+  results.sort((a, b) => rank(SECTIONS[a.id], asked) - rank(SECTIONS[b.id], asked));
   const count = `${results.length || "No"} ${results.length === 1 ? "section" : "sections"} found`;
   const cut = results.length > SHOWN ? `. These are the best ${SHOWN}.` : ".";
   document.getElementById("found").textContent = query.value.trim() && count + cut;

@@ -35,6 +35,12 @@ def find_groups(scans: Scans, rule: Rule = DEFAULT_RULE, in_order: bool = False)
     groups are an estimate: other planes and other visits of a person are mostly missed.
 
     `in_order` says that the rows go through each scan slice by slice, which is more evidence.
+
+    >>> scans = bl.load_dataset("phantoms")
+    >>> first, other = scans.image(0), scans.image(100)
+    >>> groups = bl.find_groups(bl.Scans.from_arrays([first, other, first // 2]))
+    >>> (groups == groups[0]).tolist()  # the darker copy is found
+    [True, False, True]
     """
     given = _known_people(scans) if scans.groups_estimated else scans.table["group"]
     return _joined(scans, given, rule, _consecutive_links(scans) if in_order else None)
