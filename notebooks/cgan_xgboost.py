@@ -20,7 +20,7 @@ without_gan = chapter.published("figshare_normals", "cgan_xgboost_without_gan", 
 say(
     "This paper [@jha2022] more than doubles its data with images drawn by a network, and reports "
     f"{load_claims('cgan_xgboost').loc['hybrid with GAN', 'percent']}% on four classes. With its split, "
-    f"and with substitutes for its healthy scans, the published run gets **{published.accuracy:.1%}**. "
+    f"a much smaller GAN and substitutes for its healthy scans, we get **{published.accuracy:.1%}**. "
     f"On real scans of unseen people it gets **{leak_free.accuracy:.1%}**, and the drawn images are "
     f"worth {paired_difference(leak_free, without_gan).points()}."
 )
@@ -110,8 +110,8 @@ print(f"The discriminator's loss is {judging:.2f}, and the generator's {fooling:
 # ### Deep features
 #
 # VGG16, ResNet50 and MobileNet were trained to sort photographs into ImageNet's 1,000 classes. The
-# paper takes each one's last fully connected layer, which we read as the 1,000 scores before the
-# softmax. No brain is among those classes, but similar images get similar scores.
+# paper takes 1,000 numbers from each one's fully connected layers, which we read as its scores for
+# those classes. No brain is among those classes, but similar images get similar scores.
 
 # %%
 from brainlib.features import Pretrained
@@ -179,7 +179,7 @@ plot_scans(bl.Scans.from_arrays(images, masks=[bright_region(image) for image in
 # ## XGBoost
 #
 # XGBoost grows small decision trees one after another, each to correct the errors that remain. The
-# settings in the paper's Table 2 are the library's defaults. The whole method is `bl.CganXGBoost()`.
+# paper calls its settings tuned, and those that its Table 2 lists are the library's defaults. The whole method is `bl.CganXGBoost()`.
 
 # %%
 # | label: tbl-cgan-xgboost

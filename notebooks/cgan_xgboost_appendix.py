@@ -92,6 +92,24 @@ steps = gains_table(
 steps
 
 # %% [markdown]
+# The table can be read another way. Its fourth row, 94.97%, is nearly the 95.07% that Table 6 gives for
+# the method without the GAN. If only the last row had synthetic images, its step of 3.8 points would be
+# the GAN's, and not that of two numbers. Here are the first four rows without the GAN.
+
+# %% tags=["hide-input"]
+# | label: tbl-cgan-real-only
+# | caption: The first four rows of the paper's Table 5 beside ours on real images alone, with 95% intervals.
+on_real = {
+    f"{name}, without the GAN": (
+        bl.evaluate(FeatureClassifier(feature_sets[name], xgboost), prepared, holdout),
+        None,
+    )
+    for name in list(feature_sets)[:4]
+}
+real_only = claims_table(claims.loc[list(feature_sets)[:4]].set_axis(list(on_real)), on_real)
+real_only.drop(columns="we measure leak-free")
+
+# %% [markdown]
 # ## Other classifiers
 #
 # The paper's Table 6 gives neither the settings of its other classifiers nor their input. We give
@@ -290,7 +308,7 @@ words
 # %% [markdown]
 # ## The figures
 #
-# Per-class metrics are averaged evenly over the classes, and MCC and AUROC are given in percent. The
+# Per-class metrics are unweighted means over the classes, and MCC and AUROC are given in percent. The
 # verdicts use the paper's own protocol, synthetic test images included.
 
 # %% tags=["hide-input"]
@@ -328,8 +346,8 @@ if not (chapter.is_demo or chapter.own):
     negatives = 1 - pool.summary()["images"].max() / len(pool)
     floor = 1 - (1 - says["FrFT"] / 100) / negatives / len(scans.classes)
     say(
-        "The paper does not say how it averages over classes, and its specificities cannot be even "
-        f"averages. With four classes, its accuracy of {says['FrFT']:.2f}% for the FrFT implies a "
+        "The paper does not say how it averages over classes, and its specificities cannot be unweighted "
+        f"means. With four classes, its accuracy of {says['FrFT']:.2f}% for the FrFT implies a "
         f"mean specificity of at least {floor:.1%}, and it reports {says['FrFT, specificity']}%. So "
         "where we exceed a specificity, the reason may be the definition."
     )
@@ -347,7 +365,7 @@ if not (chapter.is_demo or chapter.own):
 # | The GAN's epochs | The paper's 100 | 12. From noise, 40 |
 # | Its optimizer, Adam | The paper's rate of 0.0001, and $\beta_1 = 0.9$ | 0.0005 and 0.5, which get further in few epochs |
 # | Numbers in the networks | float32 | bfloat16, on a processor that has it |
-# | XGBoost's bins per feature | 256, the default | 32 |
+# | XGBoost's bins per feature | 256, today's default | 32 |
 # | XGBoost on pixels | 224 px | 32 px |
 # | Leak-free folds for this page's tables | Five | One |
 #
@@ -360,11 +378,14 @@ if not (chapter.is_demo or chapter.own):
 # | Says that the generator takes images as well as noise and labels | So does our headline. Each synthetic image is made from one real image of its class, and all are used in turn |
 # | Has the generator minimize $\log(1 - D)$ | It maximizes $\log D$, which keeps it learning while it is losing. Both networks take their steps at once |
 # | Shows the GAN's layers only in a figure | Our own layers. The discriminator has one score for all classes and one for each [@miyato2018], and sees how far an image lies from its batch's mean, which exposes a generator that repeats itself. Images are drawn with the generator's weights averaged over its last steps |
+# | Starts from files of 224 px | We resize Figshare's own |
+# | Takes 1,000 features from each network's fully connected layers | The last layer's scores, before the softmax |
+# | Calls XGBoost's settings tuned, and lists the defaults | Those listed. We searched for no others |
 # | Uses MobileNet | MobileNetV2 [@sandler2018], because we could not get the first one's weights |
 # | Has a factor of $1/2\pi$ outside the root in its FrFT kernel | The unitary form, which differs by a constant |
 # | Counts 224 FrFT features | The 392 that its recipe gives |
 # | Names no noise or filter for choosing the order | White Gaussian noise and a Wiener filter |
-# | Names no region, swaps the axes and leaves the $\alpha$ undefined | A bright blob, minor over major, and the Hessian's eigenvalues |
+# | Does not say how it finds its region, swaps the axes and leaves the $\alpha$ undefined | A bright blob, minor over major, and the Hessian's eigenvalues |
 # | Lists four objectives for XGBoost | Softmax over the classes, and the logistic loss for two |
 # | Does not say what its other classifiers are given | The hybrid features of real and synthetic images |
 # | Splits 80:20 | At random within each class |
@@ -373,9 +394,9 @@ if not (chapter.is_demo or chapter.own):
 #
 # - We settled the layers of the GAN from noise in short pilots on all images, by the look and variety
 #   of their samples. The GAN from images had four pilots on the first fold's training people, judged by
-#   eye and by likeness to its input. It copied under both optimizers: with a median correlation of
-#   0.98 after 20 epochs of the paper's, and 0.99 after 12 of ours. The region rule was the best of five at finding those people's tumors. No
-#   setting was chosen by XGBoost's scores.
+#   eye and by likeness to its input. It copied under both optimizers: those pilots, which this page does not repeat, gave a median correlation of
+#   0.98 after 20 epochs of the paper's, and 0.99 after 12 of ours. The region rule was the best of five at finding those people's tumors. Other
+#   folds test on them, but no setting was chosen by XGBoost's scores.
 # - Each GAN is trained once. Intervals cover the choice of test people, and not the luck of training.
 # - The normals can be known by their source, and their groups are estimated, so some leakage may remain.
 
@@ -384,6 +405,7 @@ chapter.save_verdicts(
     "cgan_xgboost_appendix",
     {
         "tbl-cgan-steps": steps,
+        "tbl-cgan-real-only": real_only,
         "tbl-cgan-binary": binary,
         "tbl-cgan-words": words,
         "tbl-cgan-table-5": judge(table_5),

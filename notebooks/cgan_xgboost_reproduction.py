@@ -2,8 +2,8 @@
 # # The cGAN as published
 #
 # Does [the method](cgan_xgboost.ipynb) reach the paper's 98.79%, and if so, why? The paper draws
-# its synthetic images first and splits afterward, so most of its test images are synthetic. We do
-# the same, and then look at what those images are.
+# its synthetic images first, and then tests on 1,492 images: a fifth of the real and synthetic ones
+# together. So over half of those should be synthetic. We do the same, and then look at what those images are.
 
 # %% tags=["parameters"]
 edition = "demo"
@@ -38,7 +38,7 @@ synthesis, hybrid, xgboost = parts.oversampler, parts.features, parts.classifier
 # ## The data
 #
 # The paper has 3,458 slices. Its tumor counts are exactly Figshare's [@figshare], and the Kaggle set
-# that it cites is Figshare again, which has no healthy scans. So we do not know where its 394
+# that it cites appears to be Figshare again, which has no healthy scans. So we do not know where its 394
 # *normals* came from. **Ours are substitutes**: a seeded draw from Nickparvar's no-tumor files [@nickparvar].
 
 # %%
@@ -55,7 +55,8 @@ scans.summary()
 # | A class and noise | Its Equation 2, and the usual cGAN | As in DCGAN [@radford2015], with smaller images and more epochs |
 #
 # The paper's layers are in a figure that our copy lacks. A U-Net is the usual network from image to
-# image, and its skip connections make copying easier than another design would.
+# image, and it hands each level of its input straight to its output, which makes copying
+# easier than another design would.
 
 # %%
 from_noise = chapter.pick(
@@ -176,13 +177,13 @@ say(
 )
 
 # %% [markdown]
-# A copy leaks in both directions: a real test slice may have its synthetic twin in training. To see
+# A copy leaks in both directions: a real test slice may have a *twin*, an image made from it, in training. To see
 # what that is worth, we take the synthetic images out of training, and leave every real image on
 # its side. Then we score the same real test images.
 
 # %%
 # | label: tbl-cgan-twins
-# | caption: Accuracy on real test slices with the synthetic images in training, minus without them, with paired 95% intervals.
+# | caption: Accuracy on real test slices with the synthetic images in training, minus without them, with paired 95% intervals. Most slices without a twin are gliomas, the only class with more slices than synthetic images.
 from brainlib.evaluation import ReleasedSplit, comparisons_table, paired_difference
 
 same_sides = prepared.assign(split=np.where(is_trained, "train", "test"))
@@ -207,6 +208,36 @@ say(
     f"{says['hybrid with GAN']}%. Such a comparison flatters any GAN whose images are easy to "
     "classify. With every synthetic test image right, and no gain at all on real ones, the paper's "
     f"{says['hybrid without GAN']}% would become {ceiling:.1f}%."
+    + " That falls short of its headline, so easy synthetic images cannot be the whole explanation."
+    * bool(ceiling < says["hybrid with GAN"])
+)
+
+# %% [markdown]
+# ## If the generator copied perfectly
+#
+# Our copies are smaller than the real slices and a little distorted, so XGBoost may not always know
+# them again. Returning its input unchanged is one way for a generator to win the game outright. We can
+# measure that limit with no training, by putting each source slice in the place of the image that was
+# made from it: first at our GAN's size, and then at the paper's.
+
+# %%
+# | label: tbl-cgan-limit
+# | caption: Accuracy as published, with 95% intervals. The last two rows are limits and not GANs that we trained, so they get no verdict.
+from brainlib.evaluation import metrics_table
+
+shrunk = bl.Scans.from_arrays(synthesis.shrunk(sources))
+limits = {f"our GAN, {method.gan_size} px": published}
+for name, copies in {f"{method.gan_size} px": shrunk, "full size": sources}.items():
+    pool = pools["from images"].with_sources([*prepared.sources, *copies.sources])
+    limits[f"perfect copies, {name}"] = bl.evaluate(classifier, pool, holdout)
+metrics_table(limits, ["accuracy", "sensitivity", "f1"])
+
+# %% tags=["hide-input"]
+_, small_copies, copied = limits.values()
+say(
+    f"Copying perfectly is worth {paired_difference(small_copies, published).points()}, and doing so at "
+    f"full size another {paired_difference(copied, small_copies).points()}. Such copies add no information "
+    f"at all, yet they score **{copied.accuracy:.1%}**, where the paper has {says['hybrid with GAN']}%."
 )
 
 # %% [markdown]
@@ -217,8 +248,11 @@ say(
 # %% tags=["hide-input"]
 chapter.save(published, "figshare_normals", "cgan_xgboost")
 chapter.save(results["from noise"], "figshare_normals", "cgan_xgboost_from_noise")
+chapter.save(small_copies, "figshare_normals", "cgan_xgboost_small_copies")
+chapter.save(copied, "figshare_normals", "cgan_xgboost_perfect_copies")
 chapter.save(without_gan, "figshare_normals", "cgan_xgboost_without_gan")
 chapter.save_verdicts(
-    "cgan_xgboost_reproduction", {"tbl-cgan-readings": readings, "tbl-cgan-twins": twin_gains}
+    "cgan_xgboost_reproduction",
+    {"tbl-cgan-readings": readings, "tbl-cgan-twins": twin_gains},
 )
 chapter.finish()

@@ -77,7 +77,7 @@ plot_confusions({"as published": published, "its real images": on_real, "leak-fr
 
 # %%
 # | label: tbl-cgan-help
-# | caption: Differences in leak-free accuracy, with paired 95% intervals. In the standard edition, flips and rotations run on the first fold only.
+# | caption: Differences in leak-free accuracy, with paired 95% intervals. In the standard edition, flips and rotations run on the first fold only, and keep the full size that our GAN's images lack.
 from brainlib.data import Augmentation
 from brainlib.evaluation import comparisons_table
 from brainlib.pipelines import AugmentedCopies
@@ -101,7 +101,7 @@ gains
 # In the paper's Table 5, eccentricity and curvature lift the other features from 94.97% to 98.79%.
 # Our rule for the region often misses the tumor, so a failure of ours would say little about that idea.
 # Figshare comes with outlines that radiologists drew. Measuring those makes an *oracle*: a model that is
-# told something which no new scan comes with. It shows the most that a perfect region could add.
+# told something which no new scan comes with. It shows what these two numbers can add when the region is right.
 #
 # We use the real tumor images alone. Healthy and synthetic ones have no outline, and the mere lack of
 # one would give their class away.
@@ -150,6 +150,23 @@ if outlined:
         f"Our region overlaps the tumor by half or more in {np.mean(np.array(overlaps) > 0.5):.0%} of the slices."
     )
 oracle
+
+# %% [markdown]
+# The paper's own test had four classes and synthetic images. To give the idea every chance there too,
+# each synthetic image takes the measures of the slice that it was made from, and the normals get zeros.
+
+# %% tags=["hide-input"]
+if outlined:
+    pool = synthesis.pooled(prepared)
+    source = pool.table["made_from"].fillna(pool.table["id"])
+    told = tumors.table.set_index("id")[["ECC", "Cdd"]].reindex(source).fillna(0)
+    informed = FeatureClassifier([*others, Columns(["ECC", "Cdd"])], xgboost)
+    with_oracle = bl.evaluate(informed, pool.assign(**told.reset_index(drop=True)), holdout)
+    chapter.save(with_oracle, "figshare_normals", "cgan_xgboost_oracle")
+    say(
+        f"As published, that oracle scores {with_oracle.interval()}, which is "
+        f"{paired_difference(with_oracle, published).points()} against our own region."
+    )
 
 # %% [markdown]
 # ## Exercises

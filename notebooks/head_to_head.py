@@ -47,6 +47,9 @@ pd.concat({"Figshare": figshare.summary(), "Feltrin": feltrin.summary()})
 # %% [markdown]
 # ## The methods
 #
+# **The published scores on this page are those of the first edition's builds.** The hybrid ensemble, the
+# U-Net and the cGAN have since become stronger, so a new run will differ.
+#
 # Each paper's method runs with the settings of its own chapter, and none was tuned for this
 # comparison. The exception is the cGAN, which is trained anew for every fold: in the standard
 # edition it gets fewer epochs and draws fewer images than in its chapter. The two-way paper has two
@@ -72,7 +75,7 @@ hybrid = chapter.pick(
     },
 )
 unet = chapter.pick(
-    demo={"size": 32, "widths": (8, 16), "epochs": 2},
+    demo={"size": 32, "epochs": 1},
     standard={},
     paper={"size": 220, "stride": 1, "epochs": 50},
 )

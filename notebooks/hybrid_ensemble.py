@@ -22,7 +22,7 @@ elsewhere = chapter.published("feltrin", "hybrid_ensemble", "external")
 say(
     "This method [@hybrid2024] describes a brain MRI picture, a *slice*, in three ways, weights each by how well it does "
     f"alone, and classifies them together. The paper reports {claimed}% on Nickparvar, a public set with three kinds of tumor and healthy slices, "
-    f"and the published run gets **{ours.value:.1%}** with the paper's split: "
+    f"and we get **{ours.value:.1%}** with the paper's split: "
     f"*{verdict(claimed / 100, ours, cut=True)}*. With related images kept apart, "
     f"**{unseen.accuracy:.1%}** is left, and on scans from another source **{elsewhere.accuracy:.1%}**."
 )

@@ -13,6 +13,8 @@
 #   their features.
 # - A [cGAN](cgan_xgboost.ipynb), a network that draws extra training images for a classifier.
 #
+# New to this? [The first lesson](first_lesson.ipynb) shows the whole problem in ten minutes.
+#
 # :::{warning} For research only
 # Nothing here is a medical device, and nothing here may guide the care of a patient.
 # :::
@@ -64,10 +66,28 @@ ROWS = {
         True,
     ),
     "Two-way U-Net, Bohaju": ("bohaju/unet_classifier", "two_way_detection", "U-Net", True),
-    "Two-way vote, Bohaju": (
-        "bohaju/voting_on_cnn_features",
+    "Two-way vote, Bohaju's table": (
+        "bohaju/voting_on_table",
         "two_way_detection",
         "voting on CNN features",
+        False,
+    ),
+    "The table, with the paper's other CNN": (
+        "bohaju/voting_on_table_plain_cnn",
+        "two_way_detection",
+        "voting on CNN features",
+        False,
+    ),
+    "Two-way vote, Bohaju's images": (
+        "bohaju/voting_on_cnn_features",
+        "",
+        None,
+        False,
+    ),
+    "The images, with the paper's other CNN": (
+        "bohaju/voting_on_cnn_features_plain_cnn",
+        "",
+        None,
         False,
     ),
     "cGAN, Figshare and substitute normals": (
@@ -82,6 +102,7 @@ leak_free = {row: saved(name, "leak_free") for row, (name, *_) in ROWS.items()}
 claimed = {
     row: load_claims(paper).loc[claim, "percent"] / 100
     for row, (_, paper, claim, _) in ROWS.items()
+    if claim
 }
 ours = {
     f"Ours, {name.title()}": saved(f"{name}/locate_and_classify", "leak_free")
@@ -100,11 +121,11 @@ plt.savefig(
 # %% tags=["hide-input"]
 # | label: tbl-scoreboard
 # | caption: Accuracy with 95% intervals. Our copy of the LHW-Net paper lacks its result tables.
-verdicts = {row: verdict(claimed[row], published[row].interval(), ROWS[row][3]) for row in ROWS}
+verdicts = {row: verdict(claimed[row], published[row].interval(), ROWS[row][3]) for row in claimed}
 pd.DataFrame(
     {
         "claimed": {
-            row: f"{100 * figures[row]:g}%" if row in figures else "unavailable" for row in ROWS
+            row: f"{100 * figures[row]:g}%" if row in figures else "unavailable" for row in claimed
         },
         "as published": {row: str(result.interval()) for row, result in published.items()},
         "leak-free": {row: str(result.interval()) for row, result in (leak_free | ours).items()},
@@ -113,12 +134,12 @@ pd.DataFrame(
 ).fillna("")
 
 # %% tags=["hide-input"]
-# On the real images that both protocols test. The vote's two figures have different sources.
-alike = [row for row in ROWS if "vote" not in row]
+# On the real images that both protocols test.
 lost = pd.Series(
-    {row: 100 * paired_difference(published[row], leak_free[row]).value for row in alike}
+    {row: 100 * paired_difference(published[row], leak_free[row]).value for row in ROWS}
 )
-tally = pd.Series(verdicts)[list(figures)].value_counts()
+headlines = [row for row in figures if "other CNN" not in row]
+tally = pd.Series(verdicts)[headlines].value_counts()
 rivals = {
     "the hybrid ensemble": "hybrid_ensemble",
     "the U-Net": "unet_classifier",
@@ -134,14 +155,13 @@ close = sum(
 )
 own = ours["Ours, Figshare"]
 say(
-    f"- **Do the numbers reproduce?** Of {len(figures)} headline figures: "
+    f"- **Do the numbers reproduce?** Of {len(headlines)} headline figures: "
     + ", ".join(f"{count} {name}" for name, count in tally.items())
     + ". We trained on two CPU cores, so falling short of a large network's figure does not refute it. "
     "[Every claim](../docs/claims.md) has its verdict.\n"
     f"- **What is left on unseen people?** On the same images, the papers' methods lose {lost.min():.0f} to {lost.max():.0f} "
-    f"points, and their best leak-free score is {max(r.accuracy for r in leak_free.values()):.1%}. The vote "
-    "loses mostly for another reason: its feature table appears to encode the label, so its leak-free "
-    "score uses features computed from the images.\n"
+    "points. Bohaju's table of features appears to encode the label, which no split can undo, so only the "
+    "vote's rows from the images say what it can do with a new slice.\n"
     f"- **Which network is best?** [On the same folds](head_to_head.ipynb) of Figshare it is {leader}, at "
     f"{same_folds[leader].accuracy:.1%}, with {close} others too close to rule out. A linear classifier on a frozen network gets "
     f"{saved('figshare/linear_probe', 'leak_free').accuracy:.1%}.\n"
@@ -153,9 +173,8 @@ say(
 )
 
 # %% [markdown]
-# The rows of the two-way paper, the cGAN and our own method, and the comparison on the same folds,
-# are from the first edition, and rest on its groups of related images. Their own pages still call a
-# figure within two points *reproduced*, where this one says *close*.
+# The rows of our own method, and the comparison on the same folds, are from the first edition. They rest
+# on its groups of related images, and that comparison on its weaker builds of the papers' networks.
 #
 # ## Why unseen people matter
 #

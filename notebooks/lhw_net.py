@@ -20,8 +20,8 @@ def scored(dataset: str, pipeline: str, protocol: str) -> str:
 
 say(
     "LHW-Net [@lhwnet2026] needs no neural network: it describes a brain MRI picture, a *slice*, in three classic ways, "
-    "trains an ordinary classifier on each description, and multiplies their answers. In the "
-    "published run it gets "
+    "trains an ordinary classifier on each description, and multiplies their answers. In our "
+    "run it gets "
     f"**{scored('nickparvar', 'lhw_net', 'as_published')}** of the test images right in Nickparvar, a public set with three kinds of tumor and healthy slices, and "
     f"**{scored('nickparvar', 'lhw_net_searched', 'as_published')}** once the paper's own grid of "
     "settings is searched. With related images kept apart, "

@@ -24,7 +24,7 @@ def scored(pipeline: str, protocol: str) -> str:
 say(
     "This paper [@twoway2023] asks whether a slice shows a tumor, and answers in two separate ways: "
     f"by a U-Net on the image ({claimed['U-Net']}%), and by a vote on a table of 13 statistics "
-    f"({claimed['voting on CNN features']}%). With the paper's split, the published run gets "
+    f"({claimed['voting on CNN features']}%). With the paper's split, we get "
     f"**{scored('unet_classifier', 'as_published')}** and **{scored('voting_on_table', 'as_published')}**. "
     f"On unseen groups of slices the U-Net keeps **{scored('unet_classifier', 'leak_free')}**, but the "
     "table appears to know the answer, and with the statistics computed from the images the vote gets "

@@ -113,6 +113,20 @@ per_classifier = judged(runs)
 per_classifier
 
 # %% [markdown]
+# Our trees do far better on the table than the paper's, which neither seeds nor scaling explain. The
+# paper may have had other columns. Here are the same classifiers on the statistics of the images.
+
+# %% tags=["hide-input"]
+# | label: tbl-two-way-computed
+# | caption: The accuracies of the paper's Table 4 beside ours on statistics computed from the images, with 95% intervals.
+with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    on_images = bl.evaluate(clone(on_columns).set_params(classifiers=nine), computed, holdout)
+steady = {name: run for name, run in on_images.variants.items() if name != "SGD"}
+from_images = judged({f"{name} on original features": run for name, run in steady.items()})
+from_images.index = [f"{name} on statistics of the images" for name in steady]
+from_images
+
+# %% [markdown]
 # The paper also gives precision, recall and F1 for each class, and their micro and weighted
 # averages. With one label per image, all three micro averages equal the accuracy. The paper's do
 # not, so it may mean something else by the word.
@@ -205,17 +219,22 @@ plot_learning_curves({name: [r.reports[0]["history"] for r in published[name]] f
 # | caption: Paired differences as published, on the images that both sides tested, with 95% intervals.
 from brainlib.evaluation import comparisons_table, difference_over_seeds, paired_difference
 
-ours = published["U-Net"]
+ours, reseeded_sgd = published["U-Net"], runs["SGD on original features"]
 ranking = {
     "U-Net beats MobileNet": difference_over_seeds(ours, published["MobileNet"]),
     "U-Net beats the vote on CNN features": paired_difference(ours, learned),
     "U-Net beats the vote on original features": paired_difference(ours, reseeded),
 }
-lifted = paired_difference(list(learned.variants.values()), list(original.variants.values()))
+lifted = {
+    f"CNN features lift {name}": paired_difference(
+        run, reseeded_sgd if name == "SGD" else original.variants[name]
+    )
+    for name, run in learned.variants.items()
+}
 words = pd.concat(
     [
         comparisons_table(ranking, networks=True, cut=cut),
-        comparisons_table({"CNN features lift the average classifier": lifted}, networks=True),
+        comparisons_table(lifted, networks=True),
     ]
 )
 words
@@ -249,16 +268,16 @@ words
 # | --- | --- |
 # | Counts the features as 12 and as 13 | All 13. In the table, coarseness is constant up to rounding errors, which only the quantile bins tell apart |
 # | Gives no split for the table | Its 70:30 split for images, seeded and stratified |
-# | Lists no scaling step | None, except for the SVM on 13 columns, whose solver would otherwise take hundreds of millions of steps. Unscaled, LR stops at its default of 100 iterations before it converges |
+# | Warns that SGD needs scaling, but lists no such step | None, except before Table 3's CNN, and for the SVM on 13 columns, whose solver would otherwise take hundreds of millions of steps. Unscaled, LR stops at its default of 100 iterations before it converges |
 # | Lists settings that its classifiers do not have | We leave out a number of trees for DT, and `alpha` and `binarize` for GNB. `gamma` has no effect on a linear SVM |
 # | Feeds real numbers to an embedding | 32 quantile bins per column, fitted on training rows |
 # | Gives its 1-D convolution and pooling a size of 2 × 2 | A width of 2 |
-# | Does not say how, or on which rows, the CNN is trained | Three epochs under a softmax layer, on training rows |
+# | Does not say how the CNN is trained | Three epochs under a softmax layer, on training rows. Table 3's CNN gets 20, and padding that keeps its 13 values from running out |
 # | Uses a GBM of depth 20 on CNN features | XGBoost's histogram version there, with 16 bins and its default regularization |
-# | Gives no encoder, depth or widths for the U-Net | ResNet18, and a decoder of 64, 32 and 16 filters that ends at a quarter of the image's side. From scratch: four levels of 16 to 128 filters, ending at half |
-# | Lists the same six layers for both networks | The head of both. As whole networks they would be one and the same, yet the paper gives them different scores |
-# | Gives no training schedule | Adam, with a learning rate that rises to 0.001 and falls to zero. Each epoch also edits every training image a little, at half the paper's amounts |
-# | Describes the first MobileNet | MobileNetV2 [@sandler2018], because we could not get the first one's weights |
+# | Gives no encoder, depth or widths for the U-Net | ResNet18, and a decoder of 64, 32 and 16 filters, with batch normalization, that ends at a quarter of the image's side. From scratch: four levels of 16 to 128 filters, ending at half |
+# | Lists the same seven layers for both networks | The head of both, under a softmax layer. As whole networks they would be one and the same, yet the paper gives them different scores |
+# | Augments once, and gives no training schedule | Adam, with a learning rate that rises to 0.001 and falls to zero. Each epoch also edits every training image a little, at half the paper's amounts |
+# | Appears to use the first MobileNet | MobileNetV2 [@sandler2018], because we could not get the first one's weights |
 # | Says nothing on how the table was computed | For the images: one co-occurrence matrix of 256 levels over all eight neighbors, and Tamura's coarseness |
 #
 # ## Limits
@@ -268,13 +287,14 @@ words
 #   The leak-free folds test on those images, so their score may be slightly optimistic. Before that,
 #   a plain ResNet18 had been tried on test images, so we knew that pretraining would help.
 # - That the table gives the label away is our inference. Its publisher's code is not among the files.
-# - Our MobileNet is a later version than the paper's, so its verdicts are on our build of it.
+# - Our MobileNet is probably a later version than the paper's, so its verdicts are on our build of it.
 
 # %% tags=["hide-input"]
 chapter.save_verdicts(
     "two_way_detection_appendix",
     {
         "tbl-two-way-classifiers": per_classifier,
+        "tbl-two-way-computed": from_images,
         "tbl-two-way-per-class": per_class,
         "tbl-two-way-folds": of_folds,
         "tbl-two-way-verdict": verdicts,

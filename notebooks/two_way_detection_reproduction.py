@@ -50,8 +50,9 @@ scans.summary()
 #
 # ### A baseline that depends on luck
 #
-# The paper's case for CNN features is that they lift the vote from 84.5% to 99.5%. It lists no
-# scaling step, though its columns range from thousandths to thousands. On such columns SGD ends
+# The paper's case for CNN features is that they lift the vote from 84.5% to 99.5%. Its columns
+# range from thousandths to thousands. It warns that SGD needs scaled input, but lists no such step
+# among its own. On unscaled columns SGD ends
 # wherever its last steps happen to take it. Watch what its *seed*, the number that fixes the order
 # of those steps, does to the vote.
 
@@ -96,7 +97,7 @@ plt.show()
 # %% tags=["hide-input"]
 say(
     f"Unscaled, the vote scores anywhere from **{by_seed['unscaled'].min():.1f}% to "
-    f"{by_seed['unscaled'].max():.1f}%**, so the paper's baseline is one draw among many. "
+    f"{by_seed['unscaled'].max():.1f}%**, so if the paper did not scale, its baseline is one draw among many. "
     f"Standardizing the columns gives {by_seed['standardized'].min():.1f}% to "
     f"{by_seed['standardized'].max():.1f}% with no network at all. That is the baseline to beat."
 )
@@ -107,11 +108,16 @@ say(
 # The paper describes two. Its section 2.3 has the embedding network, with equations and a figure,
 # so that is our headline. Its Table 3 lists three plain convolutions and 32 dense units. And the
 # four layers of section 2.3 have no output to train on, so they may have kept their random weights.
+# Its embedding may have been handed the raw numbers, which Keras cuts down to integers. And its section
+# 3.1 extracts features from "the dataset", so the CNN may have learned from every row before the split.
+# That would be a leak, and it is only one way to read that sentence.
 
 # %%
 # | label: tbl-two-way-votes
 # | caption: The paper's accuracy for the vote beside each reading, on the published table, with 95% intervals.
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import FunctionTransformer
 
 from brainlib.evaluation import claims_table
 from brainlib.pipelines import CnnFeatures, Training, plain_cnn
@@ -121,10 +127,14 @@ untrained = clone(cnn).set_params(training=replace(cnn.training, epochs=1, learn
 table_3 = CnnFeatures(
     plain_cnn, Training(chapter.pick(demo=2, standard=20, paper=20), 128, seed=seed)
 )
+as_integers = FunctionTransformer(lambda rows: np.trunc(rows).clip(0, 19_999))
+on_every_row = FrozenEstimator(vote.assemble().features.fit(table, table.labels)[1:])
 votes = {
     "vote, section 2.3's CNN (headline)": bl.evaluate(vote.assemble(), table, holdout),
     "vote, the same CNN untrained": vote_after(tokens, untrained),
     "vote, Table 3's CNN": vote_after(StandardScaler(), table_3),
+    "vote, raw numbers embedded": vote_after(as_integers, cnn),
+    "vote, CNN trained before the split (leaks)": vote_after(on_every_row),
 }
 
 
@@ -138,8 +148,8 @@ vote_readings = against("voting on CNN features", votes)
 vote_readings
 
 # %% [markdown]
-# Do CNN features help? A network's score also moves with its seed, so we train three, and widen
-# each interval by their spread.
+# Do CNN features help? A network's score also moves with its seed, so we train three. The last two
+# intervals include their spread, and the first compares means over all seeds.
 
 # %%
 # | label: tbl-two-way-lift
@@ -167,7 +177,8 @@ lift
 # ## The U-Net
 #
 # The paper augments first and splits afterward, so an image and its edited copy can land on
-# opposite sides. We do the same.
+# opposite sides. We do the same. As part of our training recipe, which the paper leaves open, each
+# epoch also edits the training images a little.
 
 # %%
 recipe = unet.assemble()
@@ -246,15 +257,16 @@ pd.DataFrame(
 allowed = round(len(test) * (1 - says["U-Net"] / 100))
 always_wrong = (~headline.correct & ~at_full_size.correct & ~fine_tuned.correct).sum()
 say(
-    f"Pretraining is worth {paired_difference(headline, scratch).points()} to the U-Net, and the "
-    f"larger image {paired_difference(at_full_size, headline).points()}, each in one pair of runs. "
-    f"Fine-tuning is worth {paired_difference(fine_tuned, frozen).points()} to MobileNet. The paper's "
+    f"In one pair of runs each, the pretrained U-Net leads the smaller one from scratch by "
+    f"{paired_difference(headline, scratch).points()}, and the larger image changes it by "
+    f"{paired_difference(at_full_size, headline).points()}. The fine-tuned MobileNet leads the frozen one, which gets "
+    f"no new edits, by {paired_difference(fine_tuned, frozen).points()}. The paper's "
     f"{says['U-Net']}% allows {allowed} errors among these {len(test):,} images, and all three of our "
     f"fine-tuned networks miss the same {always_wrong}. The paper's other figures for its U-Net are a "
     f"precision of {says['U-Net, precision']:g}% and a recall of {says['U-Net, recall']:g}%. If they "
     "are the tumor class's, they imply an accuracy of "
     f"{1 - (1 + says['U-Net, recall'] / says['U-Net, precision'] - says['U-Net, recall'] / 50) / 2:.1%} "
-    "on two classes of equal size."
+    "on two classes of equal size, so its own figures leave about a point of room."
 )
 
 # %% [markdown]

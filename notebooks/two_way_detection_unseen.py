@@ -3,7 +3,7 @@
 #
 # [As published](two_way_detection_reproduction.ipynb), both ways score very high. Would they on a
 # new patient's slice? Three things stand in the way: a new slice comes with no row of the table,
-# no copy of it is in training, and neither are its neighbors. We take them away one at a time.
+# no copy of it is in training, and neither are its neighbors. We take them all away.
 
 # %% tags=["parameters"]
 edition = "demo"
@@ -133,7 +133,7 @@ say(
     f"{paired_difference(after[on_table], before[on_table]).points()}. Computing the statistics "
     f"from the images changes it by **{paired_difference(before[on_images], before[on_table]).points()}**, "
     f"and keeping groups apart then by another {paired_difference(after[on_images], before[on_images]).points()}, "
-    f"to **{after[on_images].accuracy:.1%}**. So most of the vote's score comes from the table."
+    f"to **{after[on_images].accuracy:.1%}**. For a new slice, that last figure is the one that counts."
 )
 
 # %% [markdown]
@@ -187,7 +187,7 @@ errors = (~leak_free.correct).groupby(groups).sum().sort_values(ascending=False)
 print(
     f"The worst 10 of {len(errors)} groups hold {errors[:10].sum()} of the {errors.sum()} errors."
 )
-print("Slices of one group fail together, which is why our intervals resample whole groups.")
+print("If slices of one group fail together, an interval must resample whole groups.")
 
 # %% [markdown]
 # **2.** Would a random forest have done better than the vote on the statistics of the images?
@@ -201,11 +201,10 @@ print(f"The forest gets {on_forest.interval()}.")
 print(f"Forest minus vote: {paired_difference(on_forest, after[on_images]).points()}")
 
 # %% [markdown]
-# **3.** The table's five histogram statistics agree with ours. Does the table still know the answer
-# if only those five are kept?
+# **3.** Does the table still know the answer if only its five histogram statistics are kept?
 
 # %% tags=["hide-cell"]
-five = list(agreement.nlargest(5).index)
+five = ["Mean", "Variance", "Standard Deviation", "Skewness", "Kurtosis"]
 on_five = clone(forest).set_params(columns__names=five)
 print(f"A forest on all 13 columns: {bl.evaluate(forest, table, by_group).accuracy:.1%}")
 print(f"On {', '.join(five)}: {bl.evaluate(on_five, table, by_group).accuracy:.1%}")
