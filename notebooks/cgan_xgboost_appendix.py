@@ -21,7 +21,7 @@ import pandas as pd
 
 import brainlib as bl
 from brainlib.book import Chapter, say
-from brainlib.evaluation import LeakFree, RandomHoldout, claims_table, load_claims
+from brainlib.evaluation import LeakFree, RandomFolds, RandomHoldout, claims_table, load_claims
 from brainlib.features import Equalized, Pixels
 from brainlib.pipelines import CGAN_EDITIONS, FeatureClassifier
 
@@ -35,6 +35,7 @@ parts = method.assemble()
 synthesis, hybrid, xgboost = parts.oversampler, parts.features, parts.classifier
 pool, holdout = synthesis.pooled(prepared), RandomHoldout(0.2, seed)
 by_person = LeakFree(5, seed, run=chapter.pick(demo=1, standard=1, paper=None))
+five_splits = RandomFolds(5, seed, run=chapter.pick(demo=1, standard=None, paper=None))
 claims, cut = load_claims("cgan_xgboost"), chapter.edition != "paper"
 says = claims["percent"]
 
@@ -101,7 +102,7 @@ steps
 # | caption: The first four rows of the paper's Table 5 beside ours on real images alone, with 95% intervals.
 on_real = {
     f"{name}, without the GAN": (
-        bl.evaluate(FeatureClassifier(feature_sets[name], xgboost), prepared, holdout),
+        bl.evaluate(FeatureClassifier(feature_sets[name], xgboost), prepared, five_splits),
         None,
     )
     for name in list(feature_sets)[:4]
@@ -143,7 +144,7 @@ classifiers = {
 }
 rivals = {name: both_ways(hybrid, classifier) for name, classifier in classifiers.items()}
 plain = FeatureClassifier(hybrid, xgboost)
-without_gan = tuple(bl.evaluate(plain, prepared, protocol) for protocol in (holdout, by_person))
+without_gan = tuple(bl.evaluate(plain, prepared, protocol) for protocol in (five_splits, by_person))
 boosted = {
     "XGBoost on pixels": both_ways([Pixels(chapter.pick(demo=8, standard=32, paper=224))], xgboost),
     "hybrid without GAN": without_gan,
@@ -388,7 +389,7 @@ if not (chapter.is_demo or chapter.own):
 # | Does not say how it finds its region, swaps the axes and leaves the $\alpha$ undefined | A bright blob, minor over major, and the Hessian's eigenvalues |
 # | Lists four objectives for XGBoost | Softmax over the classes, and the logistic loss for two |
 # | Does not say what its other classifiers are given | The hybrid features of real and synthetic images |
-# | Splits 80:20 | At random within each class |
+# | Splits 80:20 | At random within each class. Without the GAN, five such splits |
 #
 # ## Limits
 #

@@ -91,16 +91,18 @@ plot_strips({name: synthesis.shrunk(some[first]) for name, some in rows.items()}
 # %% [markdown]
 # ## The headline
 #
-# Real and synthetic images are split 80:20 together, as in the paper.
+# Real and synthetic images are split 80:20 together, as in the paper. Without the GAN the test side is
+# small, and one split's score is a matter of luck, so there we make five, which test each image once.
 
 # %%
 # | label: tbl-cgan-readings
 # | caption: The paper's accuracies beside ours, with substitute normals and 95% intervals. A figure is reproduced if our interval covers it, and close if it is within two points.
-from brainlib.evaluation import RandomHoldout, claims_table, load_claims
+from brainlib.evaluation import RandomFolds, RandomHoldout, claims_table, load_claims
 
 holdout, classifier = RandomHoldout(0.2, seed), FeatureClassifier(hybrid, xgboost)
 results = {name: bl.evaluate(classifier, pool, holdout) for name, pool in pools.items()}
-without_gan = bl.evaluate(classifier, prepared, holdout)
+five_splits = RandomFolds(5, seed, run=chapter.pick(demo=1, standard=None, paper=None))
+without_gan = bl.evaluate(classifier, prepared, five_splits)
 
 claims, cut = load_claims("cgan_xgboost"), chapter.edition != "paper"
 runs = {f"with the GAN, {name}": (result, None) for name, result in results.items()}
@@ -158,7 +160,9 @@ import matplotlib.pyplot as plt
 _, ax = plt.subplots(figsize=(6, 2.6))
 for (name, (_, scores)), line in zip(closest.items(), ["-", "--", ":"], strict=True):
     shares = np.full(len(scores), 100 / len(scores))
-    ax.hist(scores, 50, (0.5, 1), weights=shares, histtype="step", ls=line, lw=1.5, label=name)
+    ax.hist(
+        scores, 50, range=(0.5, 1), weights=shares, histtype="step", ls=line, lw=1.5, label=name
+    )
 ax.set(xlabel="correlation with the closest training image", ylabel="percent of images")
 ax.legend(loc="upper left")
 plt.show()

@@ -147,7 +147,7 @@ def plot_gan_histories(histories: Mapping[str, pd.DataFrame]) -> None:
     titles = {
         "discriminator": "discriminator's loss",
         "generator": "generator's loss",
-        "variety": "variety, against real images",
+        "variety": "variety",
     }
     for ax, (column, title) in zip(axes, titles.items(), strict=True):
         for (name, history), line in zip(histories.items(), cycle(["-", "--", ":"])):
