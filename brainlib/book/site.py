@@ -17,7 +17,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from brainlib.book.appendix import api_reference, claims_overview
-from brainlib.book.chapter import RunRecord
+from brainlib.book.chapter import RunRecord, digest
 from brainlib.book.layout import (
     ANSI_ESCAPE,
     Book,
@@ -102,6 +102,7 @@ def _install_theme(book: Book) -> Path:
 
 
 PUBLISHED = "published"  # the committed notebooks, as opposed to an edition's runs
+DOWNLOADS = "downloads"
 DEMO_BANNER = "**Demo edition.** Built from synthetic phantoms: its numbers are not results."
 NOT_RUN = ":::{warning} Not run yet\nThis chapter is shown without its outputs.\n:::"
 # The target of a Markdown link, or the argument of a directive such as `figure`.
@@ -122,7 +123,9 @@ def _stage(book: Book, edition: str, folder: Path, required: list[Path]) -> None
                 raise BookError(f"{CONFIG_NAME} lists {file}, but {source} does not exist.")
         elif file.suffix == ".ipynb":
             notebook = _chapter(book, source, edition)
-            notebook.metadata["downloads"] = _downloads(notebook, file, book, written, folder)
+            notebook.metadata["downloads"] = _downloads(
+                notebook, file, book.root / "data", written, folder
+            )
             chapters[file] = _for_myst(notebook)
         else:
             texts[file] = source.read_text(encoding="utf-8")
@@ -132,7 +135,9 @@ def _stage(book: Book, edition: str, folder: Path, required: list[Path]) -> None
         write_notebook(notebook, folder / file)
     for file, text in texts.items():
         if CLAIMS_MARK in text:
-            overview = claims_overview(chapters, book.parts(), book.root / "data", written)
+            overview = claims_overview(
+                chapters, book.parts(), book.root / "data", folder / DOWNLOADS
+            )
             text = text.replace(CLAIMS_MARK, overview)
         if API_MARK in text:
             text = text.replace(API_MARK, api_reference())
@@ -159,21 +164,24 @@ def _stage(book: Book, edition: str, folder: Path, required: list[Path]) -> None
 
 
 def _downloads(
-    notebook: NotebookNode, file: Path, book: Book, written: Path, folder: Path
+    notebook: NotebookNode, page: Path, data: Path, written: Path, folder: Path
 ) -> list[dict[str, object]]:
-    """The notebook as it ran, and the tables that it saved or read, for MyST's front matter."""
-    write_notebook(notebook, folder / file.parent / "downloads" / file.name)
-    titles = {file.name: "This notebook"}
+    """Stage a run's notebook and the tables that it read or saved, and list them for MyST."""
+    write_notebook(notebook, folder / DOWNLOADS / page.name)
     record = RunRecord.of(notebook)
-    saved = {name: written for name in record.files if ".csv" in name} if record else {}
-    for name, home in (
-        dict.fromkeys(record.read if record else (), book.root / "data") | saved
-    ).items():
-        if (home / name).is_file():
-            flat = name.removeprefix("results/").replace("/", ".")
-            shutil.copyfile(home / name, folder / file.parent / "downloads" / flat)
-            titles[flat] = name.removeprefix("results/")
-    return [{"file": f"downloads/{n}", "title": t, "static": True} for n, t in titles.items()]
+    homes = dict.fromkeys(record.read, data) if record else {}
+    for saved, recorded in record.files.items() if record else ():
+        file = written / saved  # which another run may have replaced
+        if ".csv" in saved and file.is_file() and digest(file.read_bytes()) == recorded:
+            homes[saved] = written
+    for table, home in homes.items():
+        _copy(Path(table), home, folder / DOWNLOADS)
+    up = "../" * len(page.parent.parts)
+    return [
+        {"file": f"{up}{DOWNLOADS}/{file}", "title": file, "filename": file.replace("/", ".")}
+        | {"static": True}
+        for file in (page.name, *homes)
+    ]
 
 
 def _copy(file: Path, root: Path, folder: Path) -> None:

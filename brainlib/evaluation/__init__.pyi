@@ -19,6 +19,7 @@ from .leaks import held_out_people as held_out_people
 from .leaks import kept_together as kept_together
 from .leaks import largest_share as largest_share
 from .leaks import linked_units as linked_units
+from .leaks import nearest as nearest
 from .leaks import purity as purity
 from .leaks import share_of_gap as share_of_gap
 from .metrics import Interval as Interval
@@ -40,6 +41,3 @@ from .scoring import AT_CHANCE as AT_CHANCE
 from .scoring import is_at_chance as is_at_chance
 from .scoring import on_the_same_folds as on_the_same_folds
 from .scoring import score as score
-from .synthetic import frechet_distance as frechet_distance
-from .synthetic import nearest as nearest
-from .synthetic import told_apart as told_apart

@@ -52,6 +52,18 @@ def closest_relative(units: dict[str, np.ndarray], split: Split) -> np.ndarray:
     return np.select(shared, list(units), default=NONE_FOUND)
 
 
+def nearest(images: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each image, the row of `among` whose pixels correlate best with it, and how well."""
+    correlations = _standardized(images) @ _standardized(among).T
+    return correlations.argmax(axis=1), correlations.max(axis=1)
+
+
+def _standardized(images: np.ndarray) -> np.ndarray:
+    rows = images.reshape(len(images), -1).astype(np.float32)
+    rows -= rows.mean(axis=1, keepdims=True)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)
+
+
 def share_of_gap(leaky: Result, partly: Result, clean: Result) -> Interval:
     """How far `partly` gets from `leaky`'s accuracy down to `clean`'s, with a paired interval."""
     rows = clean.predictions

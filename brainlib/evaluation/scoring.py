@@ -115,11 +115,12 @@ def _split_of(scans: Scans, rows: np.ndarray, folds: np.ndarray, is_told: bool) 
     except DataError:  # too few people for folds
         known = pd.DataFrame(released_sides(scans))
 
-    def refuse_gaps(meant: np.ndarray, tested: np.ndarray) -> None:
+    def refuse_gaps(meant: np.ndarray, tested: np.ndarray, may_be_meant: bool = False) -> None:
         if missing := ids[meant].drop(tested).tolist():
             raise some_of(
-                "These test images have no prediction, as a loader's `drop_last` leaves them. To "
-                "score a smaller part on purpose, give the training side as `train`",
+                "These test images have no prediction, as a loader's `drop_last` leaves them"
+                + ". To score a smaller part on purpose, give the training side as `train`"
+                * may_be_meant,
                 missing,
             )
 
@@ -132,7 +133,7 @@ def _split_of(scans: Scans, rows: np.ndarray, folds: np.ndarray, is_told: bool) 
             whole.append(name)
         elif list(shares.index) == ["test"] and len(tested) >= FEWEST:
             if shares["test"] >= MOST or not is_told:
-                refuse_gaps((sides == "test").to_numpy(), tested)
+                refuse_gaps((sides == "test").to_numpy(), tested, shares["test"] < MOST)
         elif (
             not is_told
             and len(tested) >= FEWEST

@@ -16,7 +16,14 @@ from sklearn.svm import LinearSVC
 
 import brainlib as bl
 from brainlib.data import Augmentation, GroupedFolds, fit_grouped, make_phantoms
-from brainlib.evaluation import External, GivenFolds, LeakFree, LeakFreeWithExtras, RandomFolds
+from brainlib.evaluation import (
+    External,
+    GivenFolds,
+    LeakFree,
+    LeakFreeWithExtras,
+    RandomFolds,
+    nearest,
+)
 from brainlib.features import Descriptor, Hog
 from brainlib.pipelines import GramSVC, ProductFusion
 
@@ -238,3 +245,11 @@ def test_given_folds_are_taken_as_they_are(phantoms):
         assert set(train.table["own"]) == {1, 2, 3} - {fold}
     with pytest.raises(bl.DataError, match="every scan"):
         GivenFolds("copy_of").folds(scans)
+
+
+def test_nearest_finds_a_copy_at_another_contrast():
+    among = np.random.default_rng(0).integers(0, 100, (9, 8, 8), np.uint8)
+    rows, correlations = nearest(np.stack([2 * among[4] + 7, among[4].T, 0 * among[0]]), among)
+    assert rows[0] == 4
+    assert correlations[0] == pytest.approx(1)
+    assert correlations[1:].max() < 0.6
