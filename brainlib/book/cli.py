@@ -61,6 +61,14 @@ def _fetch(given: argparse.Namespace) -> None:
     fetch(given.datasets)
 
 
+def _verify(given: argparse.Namespace) -> None:
+    from brainlib.book.layout import find_or_lay_out
+    from brainlib.book.verify import agreement_table, chapters_again, quick_sample
+
+    runs = chapters_again(find_or_lay_out(), given.chapters) if given.chapters else quick_sample()
+    print(agreement_table(runs).to_string())
+
+
 def _export(given: argparse.Namespace) -> None:
     from brainlib.data.datasets import is_public, load_named
     from brainlib.data.export import export_folds
@@ -170,6 +178,10 @@ def _parser() -> argparse.ArgumentParser:
     fetch = commands.add_parser("fetch", help="download data sets from their publishers")
     fetch.add_argument("datasets", nargs="*", metavar="DATASET", help="default: all of them")
     fetch.set_defaults(run=_fetch)
+
+    verify = commands.add_parser("verify", help="compute published predictions again, and compare")
+    verify.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: a quick sample")
+    verify.set_defaults(run=_verify)
 
     about = "write a data set with leak-free folds, for any framework"
     export = commands.add_parser("export", help=about, description=about, allow_abbrev=False)

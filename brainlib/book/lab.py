@@ -4,7 +4,6 @@ A chapter is its `.py` file. The `.ipynb` beside it holds the published outputs,
 runs is kept in `_build/lab/`, which Git ignores.
 """
 
-import ast
 import functools
 import re
 from pathlib import Path
@@ -17,17 +16,18 @@ from IPython.display import Markdown, display
 from jupyter_core.utils import ensure_async
 from jupytext.combine import combine_inputs_with_outputs
 from nbformat import NotebookNode
-from nbformat.v4 import new_output
+from nbformat.v4 import new_notebook, new_output
+from tornado.web import HTTPError
+from xxhash import xxh3_64_hexdigest
 
 from brainlib.book.layout import (
-    Book,
+    SPACING,
     has_tag,
     read_notebook,
     read_source,
     with_outputs,
     write_notebook,
 )
-from brainlib.errors import BookError
 from brainlib.files import CONFIG_NAME, ORIGINAL_BOOK, write_atomically
 from brainlib.monitoring import in_jupyter
 
@@ -35,12 +35,13 @@ from brainlib.monitoring import in_jupyter
 REFERENCE = re.compile(r"(?s:(`+).*?\1)|\]\(.*?\)|(\[@[\w; @]+\]|(?<![\w\\])@\w+(?:-\w+)*)")
 # The link's title is the markup that it stands for, so saving can put that back.
 LINK = re.compile(r'\[[^][]*\]\([^\s"]+ "(\[?@[^"]+)"\)')
+ASSIGNMENT = re.compile(r"^(\w+) *[:=]", re.MULTILINE)
 CAPTION = re.compile(r"^# ?\| label: (\S+)\n# ?\| caption: (.*)", re.MULTILINE)
 
 
 def with_links(text: str, folder: Path) -> str:
     """Citations and cross-references as plain links. `folder` holds the chapters."""
-    targets = _targets(folder, max(file.stat().st_mtime for file in folder.iterdir()))
+    targets = _targets(folder, max(file.stat().st_mtime for file in folder.glob("[!.]*")))
 
     def link(match: re.Match[str]) -> str:
         keys = re.findall(r"@([\w-]+)", markup := match[2] or "")
@@ -56,7 +57,7 @@ def with_links(text: str, folder: Path) -> str:
 def _targets(folder: Path, last_changed: float) -> dict[str, tuple[str, str]]:
     """The words and the address for each key of the bibliography, and each cell's label."""
     targets = {}
-    for source in folder.glob("*.py"):
+    for source in folder.glob("[!.]*.py"):
         for label, _ in CAPTION.findall(source.read_text(encoding="utf-8")):
             targets[label] = _named(label), f"{source.stem}.ipynb"
     entries = "\n".join(file.read_text(encoding="utf-8") for file in folder.glob("*.bib"))
@@ -99,19 +100,22 @@ def _show_caption(result: Any) -> None:
 
 
 def open_chapter(source: Path) -> NotebookNode:
-    """With the reader's last run if that is newer than the published one."""
-    notebook, own = read_source(source), _own_run(source)
-    runs = [path for path in (source.with_suffix(".ipynb"), own) if path.is_file()]
-    newest = max(runs, key=lambda path: path.stat().st_mtime, default=None)
-    if newest:
-        ran = read_notebook(newest)
-        if newest == own and own.stat().st_mtime >= source.stat().st_mtime:
-            return ran
-        notebook = combine_inputs_with_outputs(notebook, ran, "py:percent")
+    """With the reader's last run, unless the chapter has been published since."""
+    notebook, published, own = _as_written(source), source.with_suffix(".ipynb"), _own_run(source)
+    ran = read_notebook(own) if own.is_file() else new_notebook()
+    then, now = ran.metadata.get("saved_beside", {}), _state(source)
+    if then == now:
+        return ran
+    if then.get("parameters") == now["parameters"]:
+        for cell, typed in zip(_parameters(notebook), _parameters(ran), strict=False):
+            cell.source = typed.source
+    is_published = then.get("published") != now["published"] and published.is_file()
+    ran = read_notebook(published) if is_published else ran
+    notebook = combine_inputs_with_outputs(notebook, ran, "py:percent")
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = with_links(cell.source, source.parent)
-        if newest != own and cell.get("outputs") and (caption := _caption(cell.source)):
+        if is_published and cell.get("outputs") and (caption := _caption(cell.source)):
             cell.outputs.append(new_output("display_data", {"text/markdown": caption}))
         for shown in (output.get("data", {}) for output in cell.get("outputs", [])):
             if "text/markdown" in shown:
@@ -120,51 +124,67 @@ def open_chapter(source: Path) -> NotebookNode:
 
 
 def save_chapter(source: Path, notebook: NotebookNode) -> None:
-    """Edits go to the `.py` file. Outputs and the parameters' values stay the reader's own."""
-    before, edited = read_source(source), nbformat.from_dict(notebook)
-    defaults = "\n".join(cell.source for cell in before.cells if has_tag(cell, "parameters"))
-    spacing = {  # or jupytext would move the blank lines of cells that were not touched
-        cell.source: {key: value for key, value in cell.metadata.items() if key != "tags"}
-        for cell in jupytext.read(source, fmt="py:percent").cells
-    }
-    edited.metadata = {"jupytext": {"notebook_metadata_filter": "-all"}}
-    for cell in edited.cells:
+    """Edits go to the `.py` file. Outputs and the parameters cell stay the reader's own."""
+    published, own = source.with_suffix(".ipynb"), _own_run(source)
+    before = _as_written(source)
+    edited = _as_script(nbformat.from_dict(notebook), before)
+    if not source.is_file() or (_inputs(edited) != _inputs(before) and _is_safe(edited, before)):
+        write_atomically(source, jupytext.writes(edited, "py:percent").encode())
+        if not published.is_file():
+            write_notebook(read_source(source), published)
+        elif reworded := with_outputs(source, read_notebook(published)):
+            write_notebook(reworded, published)
+    kept = nbformat.from_dict(notebook)
+    kept.metadata["saved_beside"] = _state(source)
+    write_atomically(own.parent / ".gitignore", b"*\n")
+    write_atomically(own, nbformat.writes(kept).encode(), private=True)
+
+
+def _as_written(source: Path) -> NotebookNode:
+    """The chapter's inputs. A script can vanish under an open tab, and a new chapter has none."""
+    published = source.with_suffix(".ipynb")
+    if source.is_file():
+        return read_source(source, keep_spacing=True)
+    return read_notebook(published) if published.is_file() else new_notebook()
+
+
+def _as_script(notebook: NotebookNode, before: NotebookNode) -> NotebookNode:
+    for cell, declared in zip(_parameters(notebook), _parameters(before), strict=False):
+        cell.source = declared.source  # a path that was typed as `data` may name a patient
+    spacing = {cell.source: cell.metadata.get(SPACING) for cell in before.cells}
+    for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = LINK.sub(r"\1", cell.source)
-        elif has_tag(cell, "parameters"):
-            cell.source = _with_defaults(cell.source, defaults)
-        tags = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
-        cell.metadata = spacing.get(cell.source, {}) | tags
-    edited.cells = [cell for cell in edited.cells if cell.source.strip()]
-    if _inputs(edited) != _inputs(before):
-        write_atomically(source, jupytext.writes(nbformat.from_dict(edited), "py:percent").encode())
-        published = source.with_suffix(".ipynb")
-        if published.is_file() and (reworded := with_outputs(source, read_notebook(published))):
-            write_notebook(reworded, published)
-    own = _own_run(source)
-    write_atomically(own.parent / ".gitignore", b"*\n")
-    write_atomically(own, nbformat.writes(nbformat.from_dict(notebook)).encode(), private=True)
+        kept = {"tags": cell.metadata.get("tags") or None, SPACING: spacing.get(cell.source)}
+        cell.metadata = {key: value for key, value in kept.items() if value is not None}
+    notebook.cells = [cell for cell in notebook.cells if cell.source.strip()]
+    notebook.metadata = {"jupytext": {"notebook_metadata_filter": "-all"}}
+    return notebook
+
+
+def _is_safe(edited: NotebookNode, before: NotebookNode) -> bool:
+    """Not if a parameter has been given a value outside its cell."""
+    declared = "\n".join(cell.source for cell in _parameters(before))
+    names = set(ASSIGNMENT.findall(declared))
+    known = {line for cell in before.cells for line in cell.source.splitlines()}
+    added = {line for cell in edited.cells for line in cell.source.splitlines()} - known
+    is_still_there = len(_parameters(edited)) >= len(_parameters(before))
+    return is_still_there and not names & set(ASSIGNMENT.findall("\n".join(added)))
+
+
+def _parameters(notebook: NotebookNode) -> list[NotebookNode]:
+    return [cell for cell in notebook.cells if has_tag(cell, "parameters")]
 
 
 def _inputs(notebook: NotebookNode) -> list[tuple]:
     return [(c.cell_type, c.source, c.metadata.get("tags", [])) for c in notebook.cells]
 
 
-def _with_defaults(typed: str, declared: str) -> str:
-    """A path that was typed as `data` may name a patient. A new parameter is an edit, and stays."""
-
-    def assignments(code: str) -> list[tuple[str, str]]:
-        found = (node for node in ast.parse(code).body if isinstance(node, ast.Assign))
-        return [(ast.unparse(n.targets[0]), ast.get_source_segment(code, n) or "") for n in found]
-
-    try:
-        defaults = dict(assignments(declared))
-        for name, statement in assignments(typed):
-            whole = rf"(?m)^{re.escape(statement)}(?=\s*(#|$))"
-            typed = re.sub(whole, defaults.get(name, statement).replace("\\", r"\\"), typed)
-    except SyntaxError:  # saved while half typed
-        return declared
-    return typed
+def _state(source: Path) -> dict[str, str]:
+    """By content, since Git and backups set a file's time as they please."""
+    files = {"script": source, "published": source.with_suffix(".ipynb")}
+    state = {k: xxh3_64_hexdigest(f.read_bytes()) if f.is_file() else "" for k, f in files.items()}
+    return state | {"parameters": "\n".join(c.source for c in _parameters(_as_written(source)))}
 
 
 def _own_run(source: Path) -> Path:
@@ -172,12 +192,12 @@ def _own_run(source: Path) -> Path:
 
 
 def _chapter_at(file: Path) -> Path | None:
-    source, root = file.with_suffix(".py"), file.parents[1]
-    try:
-        is_ours = (root / CONFIG_NAME).is_file() and "brainlib" in source.read_text("utf-8")
-        return source if is_ours and source in Book(root).chapters() else None
-    except (OSError, BookError):  # no paired file, or another MyST project
-        return None
+    """Any notebook in a book's `notebooks/` counts, since only what counts is protected."""
+    file = file.resolve()
+    config = file.parent.parent / CONFIG_NAME
+    is_ours = config.is_file() and b"brainlib" in config.read_bytes()
+    is_chapter = file.parent.name == "notebooks" and file.suffix in (".ipynb", ".py")
+    return file.with_suffix(".py") if is_ours and is_chapter else None
 
 
 def _load_jupyter_server_extension(app: Any) -> None:
@@ -186,17 +206,21 @@ def _load_jupyter_server_extension(app: Any) -> None:
 
     load_jupyter_server_extension(app)  # first, as it replaces the manager
     manager = app.contents_manager
-    get_any, save_any = manager.get, manager.save
+    get_any, save_any, rename_any = manager.get, manager.save, manager.rename_file
 
-    def chapter(path: str, kind: str | None) -> Path | None:
+    def chapter(path: str, kind: str | None = None) -> Path | None:
         is_notebook = kind == "notebook" or (kind is None and path.endswith(".ipynb"))
         return _chapter_at(Path(manager.root_dir, path.strip("/"))) if is_notebook else None
+
+    def script_of(path: str, kind: str | None = None) -> str:
+        source = chapter(path, kind)
+        return f"{path.rpartition('.')[0]}.py" if source and source.is_file() else path
 
     async def get(path: str, content: bool = True, type: str | None = None, **more: Any) -> Any:
         if not (source := chapter(path, type)):
             return await ensure_async(get_any(path, content=content, type=type, **more))
         # The script's time and hash, by which JupyterLab notices edits from outside.
-        script = f"{path.rpartition('.')[0]}.py"
+        script = script_of(path, type)
         model = await ensure_async(get_any(script, content=False, type="file", require_hash=True))
         model |= {"name": Path(path).name, "path": path.strip("/"), "type": "notebook"}
         return model | ({"content": open_chapter(source), "format": "json"} if content else {})
@@ -207,7 +231,21 @@ def _load_jupyter_server_extension(app: Any) -> None:
         save_chapter(source, model["content"])
         return await get(path, content=False, type="notebook")
 
-    manager.get, manager.save = get, save
+    async def rename_file(old_path: str, new_path: str) -> None:
+        old, new = chapter(old_path), chapter(new_path)
+        if old and new and new.exists():
+            raise HTTPError(409, f"{new.name} already exists.")
+        await ensure_async(rename_any(old_path, new_path))
+        for file, twin in {old: new, _own_run(old): _own_run(new)}.items() if old and new else ():
+            if file.is_file():
+                file.replace(twin)
+
+    def on_script(method: Any) -> Any:
+        return lambda *arguments: method(*arguments[:-1], script_of(arguments[-1]))
+
+    manager.get, manager.save, manager.rename_file = get, save, rename_file
+    for name in ("create_checkpoint", "list_checkpoints", "restore_checkpoint"):
+        setattr(manager, name, on_script(getattr(manager, name)))
 
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:

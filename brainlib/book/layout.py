@@ -131,16 +131,18 @@ def lay_out(folder: Path) -> Book:
 
 
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
+SPACING = "lines_to_next_cell"  # where jupytext notes blank lines that are not its own habit
 
 
-def read_source(source: Path) -> NotebookNode:
+def read_source(source: Path, keep_spacing: bool = False) -> NotebookNode:
     """The notebook in a py:percent file, with cell IDs that stay the same from run to run."""
     if not source.is_file():
         raise BookError(f"Chapter {source.stem} is in the contents, but {source} does not exist.")
     cells = jupytext.read(source, fmt="py:percent").cells
     for index, cell in enumerate(cells):
         cell.id = f"{source.stem}-{index}"  # MyST wants them unique in the book
-        cell.metadata.pop("lines_to_next_cell", None)
+        if not keep_spacing:
+            cell.metadata.pop(SPACING, None)
     return new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
 
 

@@ -1,5 +1,6 @@
 """Chapters in JupyterLab: as its server opens and saves them, and in a real browser."""
 
+import asyncio
 import os
 import re
 import secrets
@@ -7,14 +8,21 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
 from nbformat.v4 import new_output
 
 from brainlib.book import Book
-from brainlib.book.lab import LINK, open_chapter, save_chapter, with_links
+from brainlib.book.lab import (
+    LINK,
+    _load_jupyter_server_extension,
+    open_chapter,
+    save_chapter,
+    with_links,
+)
 from brainlib.book.layout import has_tag, read_notebook
 from brainlib.book.publish import check_publishable
 
@@ -76,6 +84,41 @@ def test_outputs_and_parameters_stay_out_of_the_book_but_are_kept(published, typ
     assert str(open_chapter(source)).count("patient-7") == 2
 
 
+@pytest.mark.parametrize("slip", ["untagged", "set elsewhere", "script gone"])
+def test_a_parameter_stays_private_whatever_happens_to_its_cell(published, slip):
+    source = published.source("full")
+    notebook = open_chapter(source)
+    notebook.cells[2 if slip == "set elsewhere" else 1].source += '\nfolder: str = "patient-7"'
+    if slip == "untagged":
+        notebook.cells[1].metadata = {}
+    elif slip == "script gone":
+        source.unlink()
+    save_chapter(source, notebook)
+    assert "patient-7" not in str(tracked(published.root))
+    assert "patient-7" in str(open_chapter(source))
+
+
+def test_the_server_renames_and_reverts_the_script_with_its_notebook(published):
+    app = mock.Mock(contents_manager=AsyncLargeFileManager(root_dir=str(published.root)))
+    _load_jupyter_server_extension(app)
+    manager, before = app.contents_manager, tracked(published.root)
+
+    async def work():
+        checkpoint = await manager.create_checkpoint("notebooks/full.ipynb")
+        model = await manager.get("notebooks/full.ipynb")
+        model["content"].cells[2].source += "\nmistake = 1"
+        await manager.save(model, "notebooks/full.ipynb")
+        await manager.restore_checkpoint(checkpoint["id"], "notebooks/full.ipynb")
+        await manager.rename("notebooks/full.ipynb", "notebooks/mine.ipynb")
+        await manager.new_untitled("notebooks", "notebook")
+        return await manager.get("notebooks/mine.ipynb")
+
+    assert "mistake" not in str(asyncio.run(work()))
+    after = tracked(published.root)
+    assert [after["mine.py"], after["mine.ipynb"]] == [before["full.py"], before["full.ipynb"]]
+    assert "Untitled.ipynb" in after and "full.py" not in after
+
+
 def test_prose_reaches_both_files_and_code_only_the_script(published):
     source = published.source("full")
     notebook = open_chapter(source)
@@ -84,7 +127,7 @@ def test_prose_reaches_both_files_and_code_only_the_script(published):
     reworded = read_notebook(source.with_suffix(".ipynb"))
     assert reworded.cells[0].source == "# Renamed" and check_publishable("full", reworded)
 
-    notebook.cells[1].source += "\nsize = 3"
+    notebook.cells[2].source += "\nsize = 3"
     save_chapter(source, notebook)
     assert "size = 3" in source.read_text()
     assert read_notebook(source.with_suffix(".ipynb")) == reworded
@@ -94,7 +137,7 @@ def test_an_edit_to_the_script_shows_with_the_outputs(published):
     source = published.source("full")
     save_chapter(source, open_chapter(source))
     published.edit("full", "Chapter full", "Renamed")
-    os.utime(source, (time.time() + 5,) * 2)
+    os.utime(source, (1e9, 1e9))
     notebook = open_chapter(source)
     assert notebook.cells[0].source == "# Renamed"
     assert str([cell.get("outputs") for cell in notebook.cells]).count("A line: it rises.") == 1
