@@ -152,6 +152,8 @@ if outlined:
 oracle
 
 # %% [markdown]
+# Read the intervals with the verdicts: a wide one can cover both the paper's gain and none at all.
+#
 # The paper's own test had four classes and synthetic images. To give the idea every chance there too,
 # each synthetic image takes the measures of the slice that it was made from, and the normals get zeros.
 

@@ -14,17 +14,20 @@ RESULTS = ROOT / "data/results"
 def is_current(path):
     """The other results are not yet computed on today's groups, as the README says."""
     name = f"{path.parent.name}/{path.name}"
-    return "/lhw_net" in name or name.startswith("nickparvar/hybrid_ensemble")
+    return "/lhw_net" in name or name.startswith(
+        ("nickparvar/hybrid", "bohaju/", "figshare_normals/")
+    )
 
 
 def everyone(path):
     """The group of each image of a result's data set, as far as the repository knows them."""
     dataset = path.parent.name
     if dataset == "figshare_normals":
-        # Only its as-published test side names normals that the leak-free fold does not test.
-        seen = pd.read_csv(path.with_name("cgan_xgboost.as_published.csv"), dtype=str)
-        tumors = everyone(RESULTS / "figshare/majority_class.leak_free.csv")
-        return tumors.combine_first(seen.set_index("id")["group"])
+        tested = pd.read_csv(path.with_name("cgan_xgboost.leak_free.csv"), usecols=["id"])["id"]
+        files = (ROOT / f"data/groups/{name}.csv" for name in ("figshare", "nickparvar"))
+        return pd.concat(pd.read_csv(file, index_col="id", dtype=str) for file in files)["group"][
+            tested
+        ]
     file = ROOT / f"data/groups/{dataset}.csv" if is_current(path) else path
     return pd.read_csv(file, index_col="id", dtype=str)["group"]
 
@@ -53,6 +56,7 @@ def test_leak_free_predictions_keep_each_group_in_one_fold(path):
     np.testing.assert_allclose(rows.filter(regex="^p_").sum(axis=1), 1, atol=1e-3)
     if is_current(path):
         assert everyone(path)[rows["id"]].tolist() == rows["group"].tolist()
+    if is_current(path) and path.parent.name != "figshare_normals":  # which has no exported folds
         folds = pd.read_csv(ROOT / f"data/folds/v1/{path.parent.name}.csv", index_col="id")
         assert folds.loc[rows["id"], "fold"].tolist() == rows["fold"].tolist()
 
@@ -65,7 +69,7 @@ def test_the_readme_quotes_the_results_and_the_papers():
     for stem, claimed, *figures in quoted:
         assert claimed.strip() in {"", "unavailable", *claims.map("{:g}%".format)}, stem
         for protocol, figure in zip(["as_published", "leak_free"], figures, strict=True):
-            if protocol == "leak_free" or claimed.strip():  # our own method has no paper
+            if protocol == "leak_free" or "locate" not in stem:  # our own method has no paper
                 rows = pd.read_csv(ROOT / f"{stem}.{protocol}.csv")
                 assert f"{(rows['label'] == rows['predicted']).mean():.1%}" == figure.strip(), stem
 

@@ -1,6 +1,7 @@
 """Figures of slices, of the data sets that they come from, and of their way through a method."""
 
 import itertools
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,13 +15,16 @@ from brainlib.data.groups.rule import Rule
 from brainlib.data.scans import Scans
 from brainlib.plots.style import CLASS_COLORS, PALETTE, WIDTH, panels
 
+LETTERS_ACROSS = 80  # of a small title, over the width of a figure
+
 
 def plot_images(images: Mapping[str, np.ndarray], columns: int = 5) -> None:
     """Titled images. uint8 keeps its gray levels, and anything else is stretched."""
     for ax, (title, image) in zip(panels(len(images), columns, 1.12), images.items(), strict=True):
         low, high = (0, 255) if image.dtype == np.uint8 else (None, None)
         ax.imshow(image, cmap="gray", vmin=low, vmax=high)
-        ax.set_title(title, fontsize="small", parse_math=False)
+        lines = (textwrap.fill(line, LETTERS_ACROSS // columns) for line in title.splitlines())
+        ax.set_title("\n".join(lines), fontsize="small", parse_math=False)
         ax.set(xticks=[], yticks=[])
         ax.spines[:].set(visible=True, linewidth=0.5)  # or a white picture has no edge
 
