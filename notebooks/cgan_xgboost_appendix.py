@@ -271,8 +271,8 @@ say(
 
 # %% tags=["hide-input"]
 # | label: tbl-cgan-words
-# | caption: The paper's claims in words, with paired 95% intervals. The last two rows compare the share of images that order 0.7 denoises best with that of its strongest rival.
-from brainlib.evaluation import comparisons_table, mean_interval, paired_difference
+# | caption: The paper's claims in words, with paired 95% intervals.
+from brainlib.evaluation import comparisons_table, paired_difference
 
 
 def differences(protocol: int) -> dict:
@@ -298,11 +298,6 @@ def differences(protocol: int) -> dict:
 
 judged = [differences(protocol) for protocol in (0, 1)]
 in_words = {(claim, p): judged[n][claim] for claim in judged[0] for n, p in enumerate(protocols)}
-for name, wins in best.items():
-    in_words[f"order {order} denoises best", f"white noise, {name}"] = min(
-        mean_interval((wins == order).astype(int) - (wins == rival), sample.groups)
-        for rival in orders[orders != order]
-    )
 words = comparisons_table(in_words, cut=cut)
 words
 

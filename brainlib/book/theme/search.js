@@ -2,9 +2,12 @@
 const SHOWN = 40;
 const WORD = /([\p{L}\p{N}]+)/u;
 
+const stem = (word) => word.toLowerCase().replace(/(?<=...)s$/, ""); // "masks" finds "mask"
+
 const index = new MiniSearch({
   fields: ["heading", "text"],
   tokenize: (text) => text.split(WORD).filter((_, place) => place % 2),
+  processTerm: stem,
   searchOptions: {
     boost: { heading: 4 },
     combineWith: "AND",
@@ -23,7 +26,7 @@ function element(tag, children, properties = {}) {
 // The words around the first match, with every match marked.
 function excerpt(text, terms) {
   const pieces = text.split(WORD); // words at the odd places
-  const matches = (piece) => terms.includes(piece.toLowerCase());
+  const matches = (piece) => terms.includes(stem(piece));
   const start = Math.max(0, pieces.findIndex(matches) - 20);
   const end = start + 76;
   const shown = pieces.slice(start, end).map((p) => (matches(p) ? element("mark", [p]) : p));
@@ -36,8 +39,8 @@ function hit({ id, terms }) {
   return element("li", [element("a", [title], { href: url }), excerpt(text, terms)]);
 }
 
-// "Leak-free", "leak free" and "masks", "mask" are the same term.
-const plain = (text) => text.toLowerCase().split(WORD).filter((_, at) => at % 2).join(" ").replace(/s$/, "");
+// "Leak-free" and "leak free" are the same term.
+const plain = (text) => text.split(WORD).filter((_, place) => place % 2).map(stem).join(" ");
 
 // Lower comes first: the glossary's entry, a section of that name, then one that explains the term.
 function rank({ url, heading, explains }, asked) {
