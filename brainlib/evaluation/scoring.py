@@ -133,7 +133,7 @@ def _split_of(scans: Scans, rows: np.ndarray, folds: np.ndarray, is_told: bool) 
             whole.append(name)
         elif list(shares.index) == ["test"] and len(tested) >= FEWEST:
             if shares["test"] >= MOST or not is_told:
-                refuse_gaps((sides == "test").to_numpy(), tested, shares["test"] < MOST)
+                refuse_gaps((sides == "test").to_numpy(), tested, bool(shares["test"] < MOST))
         elif (
             not is_told
             and len(tested) >= FEWEST

@@ -139,4 +139,4 @@ def test_the_class_report_is_scikit_learns(tabled):
 
 def test_the_papers_five_folds_average_99_49():
     percent = load_claims("two_way_detection")["percent"]
-    assert percent.filter(regex="^fold").mean() == pytest.approx(99.49, abs=0.005)
+    assert percent.filter(regex=r"^fold \d$").mean() == pytest.approx(99.49, abs=0.005)
