@@ -95,7 +95,7 @@ words
 from brainlib.plots import plot_confusions, plot_learning_curves, plot_roc_curves
 
 shown = {name: results[name] for name in [*singles, "all three"]}
-plot_confusions(shown, columns=4)
+plot_confusions(shown, columns=2)
 
 # %% tags=["hide-input"]
 # | label: fig-hybrid-roc

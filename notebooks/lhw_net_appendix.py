@@ -69,7 +69,7 @@ matrices = {}
 for name, result in published.items():
     matrices |= {f"{name}\n{member}": result.variants[member] for member in members}
     matrices[f"{name}\nproduct"] = result
-plot_confusions(matrices, columns=4)
+plot_confusions(matrices, columns=2)
 
 # %% tags=["hide-input"]
 # | label: fig-lhw-roc

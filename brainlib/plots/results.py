@@ -25,7 +25,7 @@ from brainlib.plots.style import (
 
 def plot_confusions(results: Mapping[str, Result], columns: int = 3) -> None:
     """Counts of images, shaded by their share of the true class."""
-    axes = panels(len(results), columns, aspect=1.25 if columns > 3 else 1.05)
+    axes = panels(len(results), columns, aspect=1.05)
     for place, (ax, (title, result)) in enumerate(zip(axes, results.items(), strict=True)):
         counts = result.confusion()
         if columns > 2 or len(counts) > 3:  # narrow panels have no room for whole names
@@ -57,7 +57,7 @@ def _shorten(name: str) -> str:
     )
 
 
-def plot_roc_curves(results: Mapping[str, Result], columns: int = 3) -> None:
+def plot_roc_curves(results: Mapping[str, Result], columns: int = 2) -> None:
     """Each class against the rest, with the area under its curve."""
     for ax, (title, result) in zip(panels(len(results), columns), results.items(), strict=True):
         rows = result.predictions
