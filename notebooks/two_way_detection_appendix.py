@@ -257,7 +257,7 @@ words
 #
 # | Setting | The `paper` edition | Standard edition |
 # | --- | --- | --- |
-# | The networks' images | 220 px | 128 px |
+# | The networks' images | 220 px | 128 px, and one run of the U-Net at 220 px |
 # | Epochs, which the paper does not give | 20, or 50 from scratch and for the frozen MobileNet | 8, or 20 |
 # | Numbers in the U-Net | float32 | bfloat16, on a processor that has it |
 # | Seeds of the two networks | Three | One |

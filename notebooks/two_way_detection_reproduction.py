@@ -196,7 +196,7 @@ print(f"{np.isin(test.origins, train.origins).mean():.0%} have their source or a
 # | --- | --- | --- |
 # | Is the U-Net pretrained? | Yes. The paper calls it transfer learning throughout | No, since it names no weights |
 # | Does MobileNet go on learning? | Yes, like the U-Net | No: it is frozen, and only the head learns |
-# | Does the resolution matter? | We use a smaller image, so that all folds fit on two cores | The paper's 220 px, which only the `paper` edition runs |
+# | Does the resolution matter? | We use a smaller image, so that all folds fit on two cores | The paper's 220 px |
 
 # %%
 from brainlib.features import Pretrained
@@ -218,12 +218,13 @@ maps = Pretrained("mobilenet_v2", "map", size=full_size)
 unedited = replace(recipe.training, epochs=longer, augmentation=None, dtype="float32")
 builds = {
     "U-Net, pretrained (headline)": as_published(unet),
+    f"U-Net, pretrained, {full_size} px": as_published(unet, size=full_size),
     "U-Net, from scratch": as_published(unet, encoder=None, epochs=longer),
     "MobileNet, fine-tuned (headline)": mobilenet(),
     "MobileNet, frozen": NetworkClassifier(maps, head_on_maps, unedited, validate=False),
 }
 networks = {name: bl.evaluate(build, augmented, holdout) for name, build in builds.items()}
-headline, scratch, fine_tuned, frozen = networks.values()
+headline, at_full_size, scratch, fine_tuned, frozen = networks.values()
 
 # %%
 # | label: tbl-two-way-networks
@@ -254,12 +255,13 @@ pd.DataFrame(
 
 # %% tags=["hide-input"]
 allowed = round(len(test) * (1 - says["U-Net"] / 100))
-always_wrong = (~headline.correct & ~fine_tuned.correct).sum()
+always_wrong = (~headline.correct & ~at_full_size.correct & ~fine_tuned.correct).sum()
 say(
     f"In one pair of runs each, the pretrained U-Net leads the smaller one from scratch by "
-    f"{paired_difference(headline, scratch).points()}. The fine-tuned MobileNet leads the frozen one, which gets "
+    f"{paired_difference(headline, scratch).points()}, and the larger image changes it by "
+    f"{paired_difference(at_full_size, headline).points()}. The fine-tuned MobileNet leads the frozen one, which gets "
     f"no new edits, by {paired_difference(fine_tuned, frozen).points()}. The paper's "
-    f"{says['U-Net']}% allows {allowed} errors among these {len(test):,} images, and both of our "
+    f"{says['U-Net']}% allows {allowed} errors among these {len(test):,} images, and all three of our "
     f"fine-tuned networks miss the same {always_wrong}. The paper's other figures for its U-Net are a "
     f"precision of {says['U-Net, precision']:g}% and a recall of {says['U-Net, recall']:g}%. If they "
     "are the tumor class's, they imply an accuracy of "
@@ -273,7 +275,7 @@ say(
 # [The next page](two_way_detection_unseen.ipynb) does both.
 
 # %% tags=["hide-input"]
-files = ["unet_classifier", "unet_from_scratch", "mobilenet", "mobilenet_frozen"]
+files = ["unet_classifier", "unet_full_size", "unet_from_scratch", "mobilenet", "mobilenet_frozen"]
 for file, result in zip(files, networks.values(), strict=True):
     chapter.save(result, "bohaju", file)
 chapter.save_verdicts(
