@@ -128,7 +128,7 @@ def save_chapter(source: Path, notebook: NotebookNode) -> None:
     published, own = source.with_suffix(".ipynb"), _own_run(source)
     before = _as_written(source)
     edited = _as_script(nbformat.from_dict(notebook), before)
-    if not source.is_file() or (_inputs(edited) != _inputs(before) and _is_safe(edited, before)):
+    if _is_safe(edited, before) and (_inputs(edited) != _inputs(before) or not source.is_file()):
         write_atomically(source, jupytext.writes(edited, "py:percent").encode())
         if not published.is_file():
             write_notebook(read_source(source), published)
@@ -236,9 +236,10 @@ def _load_jupyter_server_extension(app: Any) -> None:
         if old and new and new.exists():
             raise HTTPError(409, f"{new.name} already exists.")
         await ensure_async(rename_any(old_path, new_path))
-        for file, twin in {old: new, _own_run(old): _own_run(new)}.items() if old and new else ():
-            if file.is_file():
-                file.replace(twin)
+        if old and new:
+            for file, twin in [(old, new), (_own_run(old), _own_run(new))]:
+                if file.is_file():
+                    file.replace(twin)
 
     def on_script(method: Any) -> Any:
         return lambda *arguments: method(*arguments[:-1], script_of(arguments[-1]))

@@ -84,14 +84,16 @@ def test_outputs_and_parameters_stay_out_of_the_book_but_are_kept(published, typ
     assert str(open_chapter(source)).count("patient-7") == 2
 
 
-@pytest.mark.parametrize("slip", ["untagged", "set elsewhere", "script gone"])
+@pytest.mark.parametrize(
+    "slip", ["untagged", "set elsewhere", "script gone", "script gone, set elsewhere"]
+)
 def test_a_parameter_stays_private_whatever_happens_to_its_cell(published, slip):
     source = published.source("full")
     notebook = open_chapter(source)
-    notebook.cells[2 if slip == "set elsewhere" else 1].source += '\nfolder: str = "patient-7"'
+    notebook.cells[2 if "set elsewhere" in slip else 1].source += '\nfolder: str = "patient-7"'
     if slip == "untagged":
         notebook.cells[1].metadata = {}
-    elif slip == "script gone":
+    elif "script gone" in slip:
         source.unlink()
     save_chapter(source, notebook)
     assert "patient-7" not in str(tracked(published.root))
